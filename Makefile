@@ -1,0 +1,61 @@
+# `make` builds $(BUILD)/gputap and the agent beside it. SANITIZE=address,undefined builds a
+# checked copy; give it a BUILD folder of its own.
+BUILD ?= build
+CFLAGS ?= -O2 -g
+CUDA_HOME ?= /usr/local/cuda
+NVIDIA_INCLUDES ?= $(wildcard $(CUDA_HOME)/include $(CUDA_HOME)/extras/CUPTI/include)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation -Wstrict-prototypes \
+	-Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+# cupti_profiler_host.h includes <string>; compat/ holds an empty one so that it compiles as C.
+ALL_CPPFLAGS := -D_GNU_SOURCE -Isrc -I$(BUILD)/gen -isystem src/nvidia/compat \
+	$(addprefix -isystem ,$(NVIDIA_INCLUDES)) $(CPPFLAGS)
+ALL_CFLAGS := -std=c17 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -pthread \
+	$(WARNINGS) $(SANITIZERS) $(CFLAGS)
+ALL_LDFLAGS := -pthread -Wl,--gc-sections $(SANITIZERS) $(LDFLAGS)
+
+AGENT_LIBS := -l:libzstd.a -ldl
+CLI_LIBS := -l:libzstd.a -l:libjansson.a -l:libsqlite3.a -l:libprotobuf-c.a -l:libiberty.a -ldl -lm
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+AGENT_SOURCES := $(wildcard src/agent/*.c)
+CORE_SOURCES := $(filter-out $(AGENT_SOURCES) src/cli/main.c,$(wildcard src/*/*.c))
+CORE := $(BUILD)/libcore.a
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT := $(filter-out tests/unit/test_%.c,$(wildcard tests/unit/*.c))
+
+.PHONY: all unit clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(if $(wildcard src/cli/main.c),$(BUILD)/gputap,$(CORE)) $(if $(AGENT_SOURCES),$(BUILD)/libgputap-agent.so)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(CORE): $(call objects,$(CORE_SOURCES))
+	rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/gputap: $(call objects,src/cli/main.c) $(CORE)
+	$(CC) $(ALL_LDFLAGS) $^ $(CLI_LIBS) -o $@
+
+# nodelete: the agent's threads outlive any dlclose.
+$(BUILD)/libgputap-agent.so: $(call objects,$(AGENT_SOURCES)) $(CORE)
+	$(CC) -shared $(ALL_LDFLAGS) -Wl,--exclude-libs,ALL -Wl,-z,nodelete -Wl,-z,now \
+		$(if $(SANITIZE),,-Wl$(comma)-z$(comma)defs) $^ $(AGENT_LIBS) -o $@
+comma := ,
+
+$(BUILD)/tests/test_%: $(BUILD)/obj/tests/unit/test_%.o $(call objects,$(UNIT_SUPPORT)) $(CORE)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) $^ $(CLI_LIBS) -lcmocka -o $@
+
+unit: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(wildcard mk/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

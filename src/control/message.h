@@ -1,0 +1,71 @@
+/*
+ * message.h: what an agent and its supervisor say to each other, over a channel.
+ *
+ * The agent connects when CUDA starts and sends HELLO; the supervisor answers with WINDOW and
+ * repeats that whenever the wish changes. An agent that loses its supervisor closes its window.
+ * Agents print nothing: the supervisor shows their notices, each text once.
+ */
+#pragma once
+#include <stdint.h>
+
+/* The supervisor sets these in the program's environment, beside CUDA_INJECTION64_PATH. */
+#define ENV_SOCKET "GPUTAP_SOCKET"	   /* the abstract socket's name, without the leading NUL */
+#define ENV_JOB_FOLDER "GPUTAP_JOB_FOLDER" /* absolute */
+#define ENV_CUPTI "GPUTAP_CUPTI"	   /* from --cupti; unset otherwise */
+#define ENV_FEATURES "GPUTAP_FEATURES"	   /* enum agent_feature bits, in decimal */
+
+#define MESSAGE_VERSION 1
+#define GPU_ID_SIZE 48
+
+/* Fixed for the life of a process. */
+enum agent_feature {
+	FEATURE_PROFILER_API = 1, /* report cudaProfilerStart and cudaProfilerStop */
+	FEATURE_WHOLE_GRAPHS = 2, /* --graphs graph */
+	FEATURE_API_TRACE = 4,
+	FEATURE_RANGES = 8,	  /* NVTX ranges */
+	FEATURE_COLLECTIVES = 16, /* NCCL operations */
+	FEATURE_MPI = 32,
+};
+
+enum message_type {
+	/* Agent to supervisor. */
+	MESSAGE_HELLO = 1,	/* pid, rank. The program waits a bounded time for WINDOW. */
+	MESSAGE_GPU_USED,	/* gpu; text is the CUPTI that the program brought, or "". Always
+				 * answered by GPU_READY, for which a program in a window waits. */
+	MESSAGE_OPENED,		/* window; flags has WISH_TRACE if launches are being recorded */
+	MESSAGE_FIRST_WORK,	/* window: its first launch that counts was made */
+	MESSAGE_LIMIT,		/* window: launch_count is reached, and the agent is closing it */
+	MESSAGE_CLOSED,		/* window: all of it is on storage */
+	MESSAGE_PROFILER_START, /* the program waits a bounded time for the next open WINDOW */
+	MESSAGE_PROFILER_STOP,
+	MESSAGE_PROGRESS,     /* twice a second in a window: launches (so far, in it), bytes (of
+			       * the stream), flags; text is the kernel that the GPU is stuck in, for
+			       * stuck_ns so far, or "" */
+	MESSAGE_NOTICE,	      /* text; the agent has put it into its own stream too */
+	MESSAGE_WRITE_FAILED, /* text: the stream has ended, and with it this agent's window */
+	MESSAGE_BYE,	      /* the process exits in good order; without it, its tail is missing */
+
+	/* Supervisor to agent. */
+	MESSAGE_WINDOW,	   /* window, flags, launch_skip, launch_count; text is why it closes */
+	MESSAGE_GPU_READY, /* gpu: it is being sampled, or will not be */
+};
+
+enum message_flag {
+	WISH_OPEN = 1,
+	WISH_TRACE = 2,	   /* with WISH_OPEN: record launches; unset under --counters-only */
+	WISH_EXCLUDED = 4, /* --ranks or --hosts leaves this process out: no stream, ever */
+	STATE_GRAPHS = 8,  /* in PROGRESS and CLOSED: CUDA graphs keep CUPTI from fully detaching */
+};
+
+struct message {
+	uint32_t version;
+	uint32_t type;
+	uint32_t window;
+	uint32_t flags;
+	int64_t pid, rank;
+	int64_t launch_skip, launch_count; /* kernels of this process; count 0 is no limit */
+	int64_t launches, bytes, stuck_ns;
+	char gpu[GPU_ID_SIZE];
+	char gpus[512]; /* in WINDOW: --gpus as given, indexes or UUIDs; "" is all */
+	char text[2048];
+};
