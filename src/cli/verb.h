@@ -32,13 +32,14 @@ struct option_spec {
 	char letter;
 	enum option_type type;
 	size_t offset;
-	const char *value; /* the value's name in help: "DIR" */
-	const char *help;
+	const char *value;	    /* the value's name in help: "DIR" */
+	const char *help;	    /* NULL leaves it out of help, unless it is `ignored` */
 	const char *const *choices; /* ends with NULL */
 	const char *aliases;	    /* other long names, separated by spaces */
 	const char *group;	    /* starts a new heading in help */
 	const char *ignored;	    /* accepted and not stored; one line gives this reason */
-	bool value_optional;	    /* the next word is its value only if it is one of `choices` */
+	/* The next word is its value only if it is one of `choices`. Alone: on, or choice 0. */
+	bool value_optional;
 };
 
 struct verb {
@@ -71,3 +72,6 @@ void cli_say(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_fail(const struct error *err); /* returns EXIT_BAD_INPUT */
 int cli_bad_usage(const struct verb *verb, const char *format, ...)
 	PRINTF_LIKE(2, 3); /* returns its status */
+
+/* Returns 0, or says why standard output could not be written and returns EXIT_BAD_INPUT. */
+int cli_flush_output(void);
