@@ -1,0 +1,22 @@
+/* health.h: how far a job's figures can be trusted, and in words what is missing. */
+#pragma once
+#include "base/macros.h"
+#include "report/job.h"
+
+struct health {
+	bool complete; /* no stream was cut short or damaged, and no rank is missing */
+	int64_t dropped_launches, untimed_launches;
+	int64_t damaged_chunks;
+	double counter_coverage; /* share of the launches' time that samples cover; NaN without any
+				  */
+	VEC(int64_t) missing_ranks;
+	VEC(const char *) warnings; /* whole sentences, not yet safe to print */
+	struct intern strings;
+};
+
+/* Judges what the job's own records tell. Call it after the walks, which find damaged chunks. */
+int health_judge(struct health *h, const struct job *job, struct span span, struct error *err);
+
+/* Adds a warning unless it is there already. 0 or -ENOMEM. */
+int health_warn(struct health *h, const char *format, ...) PRINTF_LIKE(2, 3);
+void health_free(struct health *h);

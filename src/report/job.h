@@ -1,0 +1,148 @@
+/*
+ * job.h: one job as its recordings describe it: who ran, on which GPUs, when, and what is missing.
+ * Launches and samples stay on disk; walk.h reads them. Once loaded, threads may share a job.
+ *
+ * Times here are on the clock of their host. Add job_host.shift_ns (job_shift_ns does) to compare
+ * them with what a walk gives. Strings come from files: never NULL, and never to be trusted.
+ */
+#pragma once
+#include <stdbool.h>
+
+#include "recording/batch.h"
+
+struct error;
+struct reader;
+
+#define JOB_NONE (-1) /* in place of an index */
+#define JOB_MAX_GPUS 100000
+#define JOB_MAX_COUNTERS 1024
+
+struct job_host {
+	const char *name; /* "" in an import */
+	const char *boot_id;
+	int64_t shift_ns; /* walks add it to every time; 0 until hosts are aligned */
+};
+
+struct job_window {
+	int64_t number;
+	int64_t start_ns, end_ns; /* an open one ends where its data ends */
+	bool open;
+	bool untraced;
+	const char *reason;
+};
+
+/* A program under `gputap record`, or a process of it that used CUDA; often both. */
+struct job_process {
+	int host;
+	int64_t pid;
+	int64_t rank, local_rank; /* -1 if unknown */
+	const char *program, *command;
+	int64_t start_ns, end_ns; /* end_ns is the last sign of life unless `ended` */
+	int64_t exit_status;	  /* -1 if unknown */
+	int64_t signal;
+	bool ended, supervised, used_cuda, imported;
+	bool complete;
+	VEC(struct job_window) windows; /* of its agent, in time order */
+	VEC(int) gpus;
+};
+
+struct job_gpu {
+	struct device_record device; /* all that any stream knew; `index` is the lowest seen */
+	int host;
+	const char *label; /* "0", or "node2:0" in a job of several hosts; unique */
+	VEC(int) streams;  /* those that hold its launches or samples */
+	VEC(int) processes;
+};
+
+struct job_counter {
+	const char *name, *unit;
+	enum counter_kind kind;
+	enum sample_source source; /* the finest that gave it */
+	int part_of;		   /* a counter, or JOB_NONE */
+};
+
+struct job_gap {
+	int64_t start_ns, end_ns;
+	enum gap_kind kind;
+	int stream;
+	int gpu; /* JOB_NONE: every GPU of the stream */
+	int64_t count;
+	const char *cause;
+};
+
+struct job_fact {
+	int stream;
+	const char *key, *value;
+};
+
+struct job_stream {
+	struct reader *reader;
+	struct stream_record identity;
+	int host;
+	int process;	  /* JOB_NONE for a sampler */
+	int64_t shift_ns; /* from the stream's clock to its host's */
+	uint32_t types;	  /* RECORD_BIT of all that it holds */
+	int64_t last_ns;  /* its last sign of life */
+	bool ended;
+	VEC(struct job_window) windows;
+	VEC(int) gpus;
+	_Atomic(bool) *damaged; /* for each chunk; walks set it when they find out */
+};
+
+struct job {
+	const char *name; /* the first job folder's, without its prefix */
+	VEC(const char *) folders;
+	VEC(struct job_host) hosts;
+	VEC(struct job_process) processes; /* by rank, then host and pid */
+	VEC(struct job_gpu) gpus;	   /* by host, then index */
+	VEC(struct job_counter) counters;  /* of all GPUs and sources */
+	VEC(struct job_stream) streams;
+	VEC(struct job_window) windows; /* each number once, spanning all streams */
+	VEC(struct job_gap) gaps;	/* by start */
+	VEC(struct job_fact) facts;
+	VEC(const char *) notices; /* the writers' and the loader's own, each once */
+	VEC(const char *) notes;   /* of no harm to the figures: older jobs that were left out */
+
+	int64_t start_ns, end_ns; /* span of all launches and samples; --from 0 is start_ns */
+	int64_t world_size;	  /* 0 if unknown */
+	int64_t unreadable_streams;
+	uint32_t types; /* RECORD_BIT of all that it holds */
+	bool imported;
+	bool hosts_aligned; /* whoever sets the hosts' shifts sets this */
+
+	struct intern strings;
+	struct intern gpu_names, counter_names; /* numbered like `gpus` and `counters` */
+};
+
+/*
+ * Loads the newest job of each recording (or job folder) as one job. -EBADMSG if a path is no
+ * recording, -EPROTONOSUPPORT if it is from a newer format. Damage is no error: see health.h.
+ */
+int job_load(struct job **out, char *const *paths, size_t count, struct error *err);
+void job_free(struct job *job); /* accepts NULL and half-built jobs */
+
+/* Each returns an index or JOB_NONE. */
+int job_find_gpu(const struct job *job, const char *gpu);
+int job_find_counter(const struct job *job, const char *name);
+
+/* The first value that any stream gave for `key`, or "". */
+const char *job_fact(const struct job *job, const char *key);
+
+static inline int64_t job_shift_ns(const struct job *job, int host)
+{
+	return job->hosts.at[host].shift_ns;
+}
+
+/* A stretch of the job's time: from_ns up to, not including, to_ns. */
+struct span {
+	int64_t from_ns, to_ns;
+};
+
+#define SPAN_ALL ((struct span){ INT64_MIN, INT64_MAX })
+
+/*
+ * Turns --from, --to (from the job's start; negative if not given) and --window (0 if not given)
+ * into a span. -EINVAL, with the choices, if that holds nothing of the job.
+ */
+int job_select(const struct job *job, int64_t from_ns, int64_t to_ns, int64_t window,
+	       struct span *out, struct error *err);

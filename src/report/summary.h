@@ -1,0 +1,145 @@
+/* summary.h: a job reduced to rows of figures. Every output but the timelines is made from this. */
+#pragma once
+#include "analysis/attribution.h"
+#include "report/health.h"
+#include "report/job.h"
+
+struct shard;
+
+#define SUMMARY_CHART_BINS 88
+
+enum summary_by {
+	SUMMARY_BY_KERNEL,
+	SUMMARY_BY_RANGE,
+	SUMMARY_BY_RANK,
+	SUMMARY_BY_GPU,
+};
+
+/* Start from SUMMARY_DEFAULTS. */
+struct summary_request {
+	struct span span;
+	enum summary_by by; /* `kernels` and `copies` are filled whatever this is */
+	bool overlap;
+	bool variants; /* rows also go by block size, registers and shared memory */
+
+	/* If set, only launches whose name it accepts get rows. Any thread may call it. */
+	bool (*keep)(void *context, const char *name);
+	/* If set, called now and then, by one thread at a time, with the share of the work done. */
+	void (*progress)(void *context, double done);
+	void *context;
+
+	int threads;		   /* 0: one for each core */
+	const struct shard *shard; /* NULL: this process does all GPUs */
+};
+
+#define SUMMARY_DEFAULTS ((struct summary_request){ .span = SPAN_ALL })
+
+/* A column of figures: one of the job's counters, under the same index, or one derived from them.
+ */
+struct summary_metric {
+	const char *name, *unit;
+	int counter;	     /* JOB_NONE if derived */
+	const void *derived; /* the catalog's entry */
+	enum sample_source source;
+	double coverage; /* share of the launches' time in which it was read; NaN without any */
+};
+
+/* Of a COUNTER_WORK: kernels + copies + filtered + unattributed = total. */
+struct summary_total {
+	double total; /* NaN if never read; of a gauge, level times nanoseconds */
+	double unattributed;
+	double filtered;    /* of the launches that `keep` refused */
+	int64_t covered_ns; /* length of the samples that had it, over all GPUs */
+};
+
+struct summary_row {
+	const char *name; /* of a range, the path with RANGE_SEPARATOR; "" outside any */
+	enum launch_kind kind;
+	int64_t blocks;
+	int64_t block_x, block_y, block_z, registers, shared_bytes; /* 0 without `variants` */
+	double bytes;	    /* sum over copies and memsets */
+	int gpu;	    /* the first that ran it: its peaks apply */
+	bool mixed_gpus;    /* it ran on GPUs of different kinds, so shares of a peak are unknown */
+	int tie;	    /* in summary.ties, or JOB_NONE */
+	struct tally tally; /* launches, time_ns, durations; counters in the job's order */
+};
+
+struct summary_rows {
+	VEC(struct summary_row) list; /* most time first; ranges: each parent before its children */
+};
+
+/* Kernels that the samples cannot tell apart. */
+struct summary_tie {
+	VEC(const struct summary_row *) members;
+	struct summary_row joint;
+	unsigned remedies; /* enum remedy */
+};
+
+/* A kernel's launches that had the same partners. A kernel's rows are adjacent, alone first. */
+struct summary_beside {
+	struct summary_row row;
+	VEC(const char *) partners;
+};
+
+struct summary_pair {
+	const char *a, *b;
+	int64_t a_blocks, b_blocks;
+	int64_t together_ns;
+};
+
+/* One rank (or process, where there are no ranks) or one GPU. */
+struct summary_part {
+	int process; /* the rank's first; JOB_NONE under SUMMARY_BY_GPU */
+	int gpu;     /* JOB_NONE under SUMMARY_BY_RANK */
+	struct summary_row all;
+	struct summary_rows kernels, copies;
+};
+
+struct summary_gpu {
+	int64_t launches;
+	int64_t busy_ns;	      /* with at least one launch running */
+	struct summary_total *totals; /* for each counter */
+};
+
+struct summary_bin {
+	double read_bytes, write_bytes;
+	double covered_ns; /* over all GPUs; 0 is a gap */
+};
+
+struct summary {
+	const struct job *job; /* borrowed, as are its strings */
+	struct summary_request request;
+	int64_t start_ns, end_ns; /* the request's span, cut to the job's */
+	struct health health;
+
+	VEC(struct summary_metric) metrics;
+	VEC(struct summary_total) totals; /* for each counter */
+	VEC(struct summary_gpu) gpus;	  /* like job.gpus */
+	struct summary_row all;		  /* every row of `kernels` and `copies` together */
+	struct summary_rows kernels, copies;
+	VEC(struct summary_tie) ties;
+	struct summary_bin chart[SUMMARY_CHART_BINS]; /* DRAM traffic from start_ns to end_ns */
+
+	VEC(struct summary_beside) besides; /* with `overlap` */
+	VEC(struct summary_pair) pairs;	    /* the same; longest first */
+	struct summary_rows ranges;	    /* SUMMARY_BY_RANGE; a range includes those inside it */
+	VEC(struct summary_part) parts;	    /* SUMMARY_BY_RANK and SUMMARY_BY_GPU */
+
+	struct intern strings;
+};
+
+/* *out stays NULL in the tasks of a shard that only hand over their sums. */
+int summary_build(struct summary **out, const struct job *job,
+		  const struct summary_request *request, struct error *err);
+void summary_free(struct summary *s); /* accepts NULL */
+
+int summary_find_metric(const struct summary *s, const char *name); /* or JOB_NONE */
+
+/* Of a count, per launch; of a gauge or a derived metric, its level. JOB_NONE gives `unsampled`. */
+struct figure summary_figure(const struct summary *s, const struct summary_row *row, int metric);
+
+/* The same for the whole device, idle time included. `gpu` may be JOB_NONE. NaN if unknown. */
+double summary_device_value(const struct summary *s, int gpu, int metric);
+
+/* "bound by memory" and the like, or NULL where the counters do not tell. */
+const char *summary_verdict(const struct summary *s, const struct summary_row *row);
