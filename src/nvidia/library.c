@@ -1,0 +1,71 @@
+#include "nvidia/library.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+
+struct search {
+	const char *prefix;
+	char *found;
+};
+
+void *library_open(const char *path, struct error *err)
+{
+	void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+
+	if (!handle)
+		error_format(err, 0, "%s", dlerror());
+	return handle;
+}
+
+static void *find_newest(void *handle, const char *names)
+{
+	void *address = NULL;
+
+	while (*names && !address) {
+		int length = (int)strcspn(names, " ");
+		char name[128];
+
+		snprintf(name, sizeof(name), "%.*s", length, names);
+		address = dlsym(handle, name);
+		names += length + (names[length] == ' ');
+	}
+	return address;
+}
+
+int library_bind(void *handle, const char *what, const struct symbol *symbols, void *functions,
+		 struct error *err)
+{
+	for (; symbols->names; symbols++) {
+		void *address = find_newest(handle, symbols->names);
+
+		if (!address && !symbols->optional)
+			return error_say(err, ENOSYS, "%s has no %s", what, symbols->names);
+		memcpy((char *)functions + symbols->offset, &address, sizeof(address));
+	}
+	return 0;
+}
+
+static int match_loaded(struct dl_phdr_info *info, size_t size, void *context)
+{
+	const struct search *search = context;
+	const char *slash = strrchr(info->dlpi_name, '/');
+
+	(void)size;
+	if (!slash || strncmp(slash + 1, search->prefix, strlen(search->prefix)) != 0)
+		return 0;
+	snprintf(search->found, PATH_MAX, "%s", info->dlpi_name);
+	return 1;
+}
+
+bool library_find_loaded(const char *prefix, char *out)
+{
+	struct search search = { .prefix = prefix };
+
+	search.found = out;
+	return dl_iterate_phdr(match_loaded, &search) != 0;
+}
