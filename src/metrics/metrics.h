@@ -24,6 +24,8 @@ struct error;
 #define COUNTER_TENSOR_ACTIVE "tensor_active_cycles"
 #define COUNTER_WARPS_ACTIVE "active_warp_cycles"
 
+#define COUNTER_SM_ELAPSED "sm_elapsed_cycles" /* without it, cycles come from the clock's rate */
+
 /* From NVML (SOURCE_NVML), beside any set. Energy is COUNTER_DEVICE and the others are gauges. */
 #define COUNTER_ENERGY "energy_mj"
 #define COUNTER_POWER "power_w"

@@ -1,0 +1,77 @@
+/* verdict.c: names what limits a kernel, from the unit that is nearest to its peak. */
+#include <math.h>
+
+#include "base/clock.h"
+#include "metrics/metrics.h"
+
+/* Real code seldom gets past 90% of a peak, so this much of one counts as bound by it. */
+#define BOUND_PCT 55
+#define MAX_IPC 4
+/* Starting and draining a grid takes a few microseconds, in which most of the GPU is idle. */
+#define SHORTEST_FULL_NS (5 * NS_PER_US)
+/* With no count of L2's peak: on the chips in the catalog it is about twice that of DRAM. */
+#define L2_TO_DRAM_PEAK 2
+
+static const struct {
+	const char *key, *words;
+} verdicts[] = {
+	[VERDICT_UNKNOWN] = { "unknown", "not known from these counters" },
+	[VERDICT_MEMORY] = { "memory", "bound by memory" },
+	[VERDICT_COMPUTE] = { "compute", "bound by compute" },
+	[VERDICT_SMALL] = { "small", "too small to fill the GPU" },
+	[VERDICT_LATENCY] = { "latency", "near no peak: probably bound by latency" },
+};
+
+/* fmax passes over NaN, so each of these is NaN only when all of its inputs are missing. */
+static double memory_pct(const struct metric_inputs *in)
+{
+	double l2 = metric_value("l2_pct_of_peak", in);
+
+	if (isnan(l2) && in->device && in->device->peak_dram_bytes_per_s > 0)
+		l2 = 100 * metric_value(METRIC_L2, in) /
+		     (L2_TO_DRAM_PEAK * (double)in->device->peak_dram_bytes_per_s);
+	return fmax(fmax(metric_value(METRIC_DRAM_PEAK, in), l2),
+		    metric_value("shared_pct_of_peak", in));
+}
+
+/* The FP64 pipe of a data-centre chip takes two instructions a cycle, or one on GA100. */
+static double fp64_pct(const struct metric_inputs *in)
+{
+	const struct device_record *device = in->device;
+	double per_cycle = metric_value(METRIC_IPC, in) * metric_value("fp64_instructions", in) /
+			   metric_value(COUNTER_INSTRUCTIONS, in);
+
+	if (!device || device->compute_minor != 0 || device->compute_major > 10)
+		return NAN;
+	return 100 * per_cycle / (device->compute_major >= 9 ? 2 : 1);
+}
+
+static double compute_pct(const struct metric_inputs *in)
+{
+	double issue = 100 * metric_value(METRIC_IPC, in) / MAX_IPC;
+
+	return fmax(fmax(metric_value(METRIC_TENSOR, in), issue), fp64_pct(in));
+}
+
+enum verdict verdict_judge(const struct metric_inputs *in, int64_t blocks)
+{
+	double memory = memory_pct(in), compute = compute_pct(in);
+
+	if (fmax(memory, compute) >= BOUND_PCT)
+		return memory >= compute || isnan(compute) ? VERDICT_MEMORY : VERDICT_COMPUTE;
+	if (blocks > 0 && in->device && blocks < in->device->sms)
+		return VERDICT_SMALL;
+	if (in->duration_ns > 0 && in->duration_ns < SHORTEST_FULL_NS)
+		return VERDICT_SMALL;
+	return isnan(memory) || isnan(compute) ? VERDICT_UNKNOWN : VERDICT_LATENCY;
+}
+
+const char *verdict_key(enum verdict verdict)
+{
+	return verdicts[verdict].key;
+}
+
+const char *verdict_words(enum verdict verdict)
+{
+	return verdicts[verdict].words;
+}
