@@ -11,7 +11,7 @@ struct identity {
 
 	/* The clock's last step, as identity_watch_clock saw it. */
 	int64_t offset_ns, previous_offset_ns;
-	int64_t checked_ns;
+	int64_t step_ns, checked_ns;
 };
 
 /* Describes this process, starting now, without a rank. The job is the folder's last name. */

@@ -46,3 +46,7 @@ int layout_make_job(const char *recording, const char *id, char *out, struct err
  * and others may do the same at once.
  */
 int layout_remove_job(const char *job_folder, struct error *err);
+
+/* Copies `name`, cut to fit, with '_' for each byte that is not a letter, digit, '.', '-' or '_'.
+ */
+void layout_clean_name(char *out, size_t size, const char *name);

@@ -1,0 +1,234 @@
+#include "recording/reader.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "base/error.h"
+#include "base/io.h"
+#include "recording/frame.h"
+#include "recording/payload.h"
+#include "recording/schema.h"
+
+#define SEARCH_BYTES 16384
+
+#define LAUNCH_TYPES (RECORD_BIT(RECORD_LAUNCH) | RECORD_BIT(RECORD_SHAPE))
+#define SAMPLE_TYPES (RECORD_BIT(RECORD_SAMPLE) | RECORD_BIT(RECORD_VALUES))
+#define RUN_TYPES (RECORD_BIT(RECORD_RUN) | RECORD_BIT(RECORD_COUNTER))
+
+struct decoder {
+	ZSTD_DCtx *zstd;
+	VEC(uint8_t) stored, raw;
+};
+
+/* Non-blocking, so that a pipe under a stream's name cannot hang a report. */
+static int open_stream(const char *path, struct error *err)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	return fd < 0 ? error_set(err, errno, "cannot open %s", path) : fd;
+}
+
+/* Moves *offset to the next intact chunk header at or after it. Returns 1, 0 at the end, or -errno.
+ */
+static int find_chunk(int fd, int64_t file_bytes, int64_t *offset, struct chunk_info *info)
+{
+	uint8_t block[SEARCH_BYTES];
+	size_t wanted = FRAME_CHUNK_BYTES;
+
+	for (;; wanted = sizeof(block)) {
+		ssize_t got =
+			io_read_at(fd, block, MIN(wanted, (size_t)(file_bytes - *offset)), *offset);
+
+		if (got < FRAME_CHUNK_BYTES)
+			return got < 0 ? (int)got : 0;
+		for (ssize_t i = 0; i + FRAME_CHUNK_BYTES <= got; i++, ++*offset) {
+			if (block[i] == (uint8_t)FRAME_SYNC[0] && frame_get_chunk(block + i, info))
+				return 1;
+		}
+	}
+}
+
+static int index_chunks(struct reader *r, int fd, int64_t offset)
+{
+	uint32_t sequence = 0;
+
+	while (offset < r->file_bytes) {
+		int64_t expected = offset;
+		struct chunk_info info;
+		int found = find_chunk(fd, r->file_bytes, &offset, &info);
+
+		if (found <= 0) {
+			r->damaged_spans += offset != expected;
+			r->torn = offset == expected;
+			return found;
+		}
+		r->damaged_spans += offset != expected || info.sequence != sequence;
+		info.offset = offset;
+		offset += FRAME_CHUNK_BYTES + (int64_t)info.stored_bytes;
+		r->torn = offset > r->file_bytes;
+		/* A chunk that stands twice must not count twice. */
+		if (r->torn || info.sequence < sequence)
+			continue;
+		if (vec_push(&r->chunks, info) < 0)
+			return -ENOMEM;
+		sequence = info.sequence + 1;
+	}
+	return 0;
+}
+
+static int read_index(struct reader *r, int fd, struct error *err)
+{
+	uint8_t header[FRAME_FILE_BYTES] = { 0 }, expected[FRAME_FILE_BYTES];
+	uint32_t version;
+	struct stat info;
+	ssize_t got;
+	int rc;
+
+	if (fstat(fd, &info) < 0 || !S_ISREG(info.st_mode))
+		return error_say(err, EBADMSG,
+				 "%s is not a recording's stream: it is no plain file", r->path);
+	r->file_bytes = info.st_size;
+	got = io_read_at(fd, header, sizeof(header), 0);
+	if (got < 0)
+		return error_set(err, (int)-got, "cannot read %s", r->path);
+	frame_put_file(expected);
+	if (got < FRAME_FILE_BYTES && memcmp(header, expected, (size_t)got) == 0) {
+		r->torn = true;
+		return 0;
+	}
+	version = frame_get_file(header);
+	if (version > FORMAT_VERSION)
+		return error_say(err, EPROTONOSUPPORT,
+				 "%s is in format version %u, and this gputap reads up to %d; use "
+				 "a newer gputap",
+				 r->path, version, FORMAT_VERSION);
+	r->damaged_spans = version == 0;
+	rc = index_chunks(r, fd, FRAME_FILE_BYTES);
+	if (rc < 0)
+		return error_set(err, -rc, "cannot read %s", r->path);
+	if (version == 0 && !r->chunks.n)
+		return error_say(err, EBADMSG,
+				 "%s is not a recording's stream: it has no gputap header",
+				 r->path);
+	return 0;
+}
+
+int reader_open(struct reader **out, const char *path, struct error *err)
+{
+	struct reader *r = calloc(1, sizeof(*r));
+	int fd, rc;
+
+	if (r)
+		r->path = strdup(path);
+	rc = fd = r && r->path ? open_stream(path, err) : error_no_memory(err);
+	if (fd >= 0) {
+		rc = read_index(r, fd, err);
+		close(fd);
+	}
+	if (rc < 0) {
+		reader_close(r);
+		return rc;
+	}
+	*out = r;
+	return 0;
+}
+
+void reader_close(struct reader *r)
+{
+	if (!r)
+		return;
+	free(r->path);
+	vec_free(&r->chunks);
+	free(r);
+}
+
+struct decoder *decoder_new(void)
+{
+	struct decoder *d = calloc(1, sizeof(*d));
+
+	if (d)
+		d->zstd = ZSTD_createDCtx();
+	if (d && d->zstd)
+		return d;
+	free(d);
+	return NULL;
+}
+
+void decoder_free(struct decoder *d)
+{
+	if (!d)
+		return;
+	ZSTD_freeDCtx(d->zstd);
+	vec_free(&d->stored);
+	vec_free(&d->raw);
+	free(d);
+}
+
+static int load_chunk(const struct reader *r, const struct chunk_info *info, struct decoder *d)
+{
+	ssize_t got;
+	int fd;
+
+	if (info->raw_bytes > FRAME_MAX_RAW_BYTES ||
+	    info->stored_bytes > ZSTD_COMPRESSBOUND(FRAME_MAX_RAW_BYTES))
+		return -EFBIG;
+	if (vec_reserve(&d->stored, (size_t)info->stored_bytes + 1) < 0 ||
+	    vec_reserve(&d->raw, (size_t)info->raw_bytes + 1) < 0)
+		return -ENOMEM;
+	fd = open_stream(r->path, NULL);
+	if (fd < 0)
+		return fd;
+	got = io_read_at(fd, d->stored.at, info->stored_bytes, info->offset + FRAME_CHUNK_BYTES);
+	close(fd);
+	if (got < 0)
+		return (int)got;
+	if (got != info->stored_bytes ||
+	    frame_checksum(d->stored.at, (size_t)got) != info->checksum ||
+	    ZSTD_decompressDCtx(d->zstd, d->raw.at, info->raw_bytes, d->stored.at, (size_t)got) !=
+		    info->raw_bytes)
+		return -EBADMSG;
+	return 0;
+}
+
+static bool agrees_with_header(const struct batch *b, const struct chunk_info *info, uint32_t types)
+{
+	int64_t first_ns, last_ns;
+
+	if (!schema_check(b, &first_ns, &last_ns) || (last_ns && first_ns < info->first_ns) ||
+	    last_ns > info->last_ns)
+		return false;
+	return batch_types(b) == (info->types & types & (RECORD_BIT(RECORD_TYPES) - 1));
+}
+
+int reader_read(const struct reader *r, size_t index, uint32_t types, struct decoder *d,
+		struct batch *out, struct error *err)
+{
+	const struct chunk_info *info = &r->chunks.at[index];
+	int rc = load_chunk(r, info, d);
+
+	if (types & RECORD_BIT(RECORD_LAUNCH))
+		types |= LAUNCH_TYPES;
+	if (types & SAMPLE_TYPES)
+		types |= SAMPLE_TYPES | RUN_TYPES;
+	batch_clear(out);
+	if (rc == 0)
+		rc = payload_parse(d->raw.at, info->raw_bytes, types, out);
+	if (rc == 0 && agrees_with_header(out, info, types)) {
+		out->settled_ns = info->settled_ns;
+		return 0;
+	}
+	batch_clear(out);
+	if (rc == 0 || rc == -EBADMSG)
+		return error_say(err, EBADMSG, "%s: the chunk at byte %lld is damaged", r->path,
+				 (long long)info->offset);
+	if (rc == -EFBIG)
+		return error_say(err, EFBIG,
+				 "%s: the chunk at byte %lld is past the limits of %d MiB "
+				 "unpacked, %d MiB of rows and %d MiB for a name",
+				 r->path, (long long)info->offset, FRAME_MAX_RAW_BYTES >> 20,
+				 FRAME_MAX_ROW_BYTES >> 20, RECORD_MAX_NAME_BYTES >> 20);
+	return error_set(err, -rc, "cannot read %s", r->path);
+}

@@ -1,0 +1,302 @@
+#include "recording/spool.h"
+
+#include <string.h>
+
+#include "base/buf.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "recording/encoder.h"
+#include "recording/schema.h"
+#include "recording/sink.h"
+
+/* Past the first, only small chunks that say what was dropped are queued; past the second, none. */
+#define DROP_ABOVE_BYTES (16 << 20)
+#define FAIL_ABOVE_BYTES (20 << 20)
+#define SYNC_PERIOD_NS (2 * NS_PER_S) /* so that other NFS clients see the data */
+
+struct queued_chunk {
+	struct queued_chunk *next;
+	size_t size;
+	char bytes[];
+};
+
+struct spool {
+	/* The caller's. */
+	struct encoder *encoder;
+	struct buf chunk;
+	pthread_t thread;
+
+	/* The thread's. */
+	struct sink sink;
+
+	/* Under the lock, which is never held during a file call. */
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct queued_chunk *head, **tail;
+	int64_t put_bytes, written_bytes, synced_bytes, wanted_bytes;
+	int failure;
+	struct error cause;
+	bool closing, finished, abandoned;
+};
+
+static void release(struct spool *s)
+{
+	while (s->head) {
+		struct queued_chunk *next = s->head->next;
+
+		free(s->head);
+		s->head = next;
+	}
+	encoder_free(s->encoder);
+	buf_free(&s->chunk);
+	pthread_mutex_destroy(&s->lock);
+	pthread_cond_destroy(&s->changed);
+	free(s);
+}
+
+static void fail_locked(struct spool *s, int rc, const struct error *cause)
+{
+	if (rc < 0 && !s->failure) {
+		s->failure = rc;
+		s->cause = *cause;
+	}
+	pthread_cond_broadcast(&s->changed);
+}
+
+/* Writes the oldest chunk, or syncs when there is none. Drops the lock meanwhile. */
+static void work_once(struct spool *s)
+{
+	struct queued_chunk *chunk = s->head;
+	struct error err;
+	int rc;
+
+	pthread_mutex_unlock(&s->lock);
+	rc = chunk ? sink_write(&s->sink, chunk->bytes, chunk->size, &err)
+		   : sink_sync(&s->sink, &err);
+	pthread_mutex_lock(&s->lock);
+	if (rc == 0 && chunk) {
+		s->written_bytes += (int64_t)chunk->size;
+		s->head = chunk->next;
+		if (!s->head)
+			s->tail = &s->head;
+		free(chunk);
+	} else if (rc == 0) {
+		s->synced_bytes = s->written_bytes;
+	}
+	fail_locked(s, rc, &err);
+}
+
+static void *run(void *context)
+{
+	int64_t sync_due_ns = clock_monotonic_ns() + SYNC_PERIOD_NS;
+	struct spool *s = context;
+	struct error err;
+	bool abandoned;
+	int rc;
+
+	thread_isolate_files();
+	rc = sink_create(&s->sink, &err);
+	pthread_mutex_lock(&s->lock);
+	fail_locked(s, rc, &err);
+	while (!s->failure && (s->head || !s->closing)) {
+		bool dirty = s->synced_bytes < s->written_bytes;
+
+		if (s->head) {
+			work_once(s);
+		} else if (!dirty) {
+			pthread_cond_wait(&s->changed, &s->lock);
+		} else if (s->synced_bytes < s->wanted_bytes ||
+			   !thread_cond_wait_until(&s->changed, &s->lock, sync_due_ns)) {
+			work_once(s);
+			sync_due_ns = clock_monotonic_ns() + SYNC_PERIOD_NS;
+		}
+	}
+	pthread_mutex_unlock(&s->lock);
+	sink_close(&s->sink);
+
+	pthread_mutex_lock(&s->lock);
+	s->finished = true;
+	abandoned = s->abandoned;
+	pthread_cond_broadcast(&s->changed);
+	pthread_mutex_unlock(&s->lock);
+	if (abandoned)
+		release(s);
+	return NULL;
+}
+
+int spool_open(struct spool **out, const char *job_folder, const struct stream_record *identity,
+	       struct error *err)
+{
+	struct spool *s = calloc(1, sizeof(*s));
+	int rc;
+
+	if (!s)
+		return error_no_memory(err);
+	s->tail = &s->head;
+	pthread_mutex_init(&s->lock, NULL);
+	thread_cond_init(&s->changed);
+	s->encoder = encoder_new(identity);
+	rc = s->encoder ? sink_init(&s->sink, job_folder, identity, err) : error_no_memory(err);
+	if (rc == 0) {
+		rc = thread_start(&s->thread, "gputap-write", run, s);
+		if (rc < 0)
+			error_format(err, -rc, "cannot start the thread that writes the recording");
+	}
+	if (rc < 0) {
+		release(s);
+		return rc;
+	}
+	*out = s;
+	return 0;
+}
+
+/* Replaces the bulk of a batch by gaps. */
+static void drop_timeline(struct batch *b)
+{
+	struct gap_record gap = { .cause = "storage did not keep up" };
+	size_t annotations = b->calls.n + b->ranges.n + b->collectives.n;
+	const struct {
+		enum gap_kind kind;
+		size_t count;
+		const char *gpu;
+	} losses[] = {
+		{ GAP_DROPPED, b->launches.n, "" },
+		{ GAP_SAMPLES, b->samples.n, b->runs.n ? b->runs.at[0].gpu : "" },
+		{ GAP_ANNOTATIONS, annotations, "" },
+	};
+
+	if (!schema_check(b, &gap.start_ns, &gap.end_ns))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(losses); i++) {
+		gap.kind = losses[i].kind;
+		gap.count = (int64_t)losses[i].count;
+		gap.gpu = losses[i].gpu;
+		if (gap.count && batch_add(b, RECORD_GAP, &gap) < 0)
+			return;
+	}
+	b->launches.n = b->shapes.n = b->samples.n = b->values.n = 0;
+	b->calls.n = b->ranges.n = b->collectives.n = 0;
+}
+
+/* Leaves out the strings that only dropped rows used. */
+static int pack_remains(struct spool *s, const struct batch *b, struct error *err)
+{
+	struct batch remains = { .settled_ns = b->settled_ns };
+	int rc = 0;
+
+	for (int type = 0; type < RECORD_TYPES; type++) {
+		const struct schema *schema = schema_of(type);
+		const struct rows *rows = schema_rows(b, schema);
+
+		for (size_t i = 0; schema->columns && rc == 0 && i < rows->n; i++)
+			rc = batch_add(&remains, type, rows->at + i * schema_row_bytes(schema));
+	}
+	rc = rc < 0 ? error_no_memory(err) : encoder_pack(s->encoder, &remains, &s->chunk, err);
+	batch_free(&remains);
+	return rc;
+}
+
+static int pack(struct spool *s, struct batch *b, int64_t waiting_bytes, struct error *err)
+{
+	if (waiting_bytes > FAIL_ABOVE_BYTES)
+		return error_say(err, ETIMEDOUT, "storage has stopped taking the recording");
+	if (waiting_bytes <= DROP_ABOVE_BYTES)
+		return encoder_pack(s->encoder, b, &s->chunk, err);
+	drop_timeline(b);
+	return pack_remains(s, b, err);
+}
+
+void spool_put(struct spool *s, struct batch *b)
+{
+	struct queued_chunk *chunk = NULL;
+	int64_t waiting_bytes;
+	struct error err;
+	int rc;
+
+	pthread_mutex_lock(&s->lock);
+	waiting_bytes = s->put_bytes - s->written_bytes;
+	rc = s->failure;
+	pthread_mutex_unlock(&s->lock);
+	if (rc < 0 || !batch_types(b)) {
+		batch_clear(b);
+		return;
+	}
+	rc = pack(s, b, waiting_bytes, &err);
+	batch_clear(b);
+	if (rc == 0) {
+		chunk = malloc(sizeof(*chunk) + s->chunk.n);
+		rc = chunk ? 0 : error_no_memory(&err);
+	}
+	if (chunk) {
+		*chunk = (struct queued_chunk){ .size = s->chunk.n };
+		memcpy(chunk->bytes, s->chunk.at, s->chunk.n);
+	}
+
+	pthread_mutex_lock(&s->lock);
+	if (chunk) {
+		*s->tail = chunk;
+		s->tail = &chunk->next;
+		s->put_bytes += (int64_t)chunk->size;
+	}
+	fail_locked(s, rc, &err);
+	pthread_mutex_unlock(&s->lock);
+}
+
+int spool_sync(struct spool *s, int64_t timeout_ns)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
+	int rc;
+
+	pthread_mutex_lock(&s->lock);
+	s->wanted_bytes = s->put_bytes;
+	pthread_cond_broadcast(&s->changed);
+	while (!s->failure && s->synced_bytes < s->put_bytes &&
+	       thread_cond_wait_until(&s->changed, &s->lock, deadline_ns))
+		continue;
+	rc = s->failure ? s->failure : s->synced_bytes < s->put_bytes ? -ETIMEDOUT : 0;
+	pthread_mutex_unlock(&s->lock);
+	return rc;
+}
+
+int spool_check(struct spool *s, struct error *err)
+{
+	int rc;
+
+	pthread_mutex_lock(&s->lock);
+	rc = s->failure;
+	if (rc < 0 && err)
+		*err = s->cause;
+	pthread_mutex_unlock(&s->lock);
+	return rc;
+}
+
+int64_t spool_bytes(struct spool *s)
+{
+	return s->put_bytes; /* only the caller changes it */
+}
+
+void spool_close(struct spool *s, int64_t timeout_ns)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
+	pthread_t thread;
+	bool finished;
+
+	if (!s)
+		return;
+	spool_sync(s, timeout_ns);
+	pthread_mutex_lock(&s->lock);
+	thread = s->thread;
+	s->closing = true;
+	pthread_cond_broadcast(&s->changed);
+	while (!s->finished && thread_cond_wait_until(&s->changed, &s->lock, deadline_ns))
+		continue;
+	finished = s->finished;
+	s->abandoned = !finished;
+	pthread_mutex_unlock(&s->lock);
+	if (finished) {
+		pthread_join(thread, NULL);
+		release(s);
+	} else {
+		pthread_detach(thread);
+	}
+}
