@@ -34,4 +34,4 @@ int vec_set_length(void *at, size_t *n, size_t *cap, size_t wanted, size_t item_
 
 /* Declares `item`, a pointer to each element in turn. */
 #define vec_each(item, v) \
-	for (__typeof__(&(v)->at[0]) item = (v)->at; item && item < (v)->at + (v)->n; item++)
+	for (__typeof__((v)->at[0]) *item = (v)->at; item && item < (v)->at + (v)->n; item++)
