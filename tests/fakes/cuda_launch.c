@@ -1,0 +1,272 @@
+/* cuda_launch.c: the fake libcuda's contexts, streams and launches. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "driver.h"
+
+#define MAX_STREAMS 1024
+#define QUEUE_DEPTH 64
+#define LAUNCH_GAP_NS (2 * NS_PER_US)
+
+#define DRIVER_CALL(driver) \
+	((struct api_call){ .name = #driver, .id = CUPTI_DRIVER_TRACE_CBID_##driver })
+#define RUNTIME_CALL(driver, runtime, version)                      \
+	((struct api_call){ .name = #driver,                        \
+			    .id = CUPTI_DRIVER_TRACE_CBID_##driver, \
+			    .runtime_name = #runtime,               \
+			    .runtime_id = CUPTI_RUNTIME_TRACE_CBID_##runtime##_##version })
+
+struct stream {
+	uint64_t count, end_ns[QUEUE_DEPTH];
+};
+
+static struct device {
+	struct CUctx_st context;
+	atomic_bool created, ready;
+	uint64_t idle_ns;
+	struct stream streams[MAX_STREAMS];
+} devices[MAX_GPUS];
+
+static pthread_mutex_t context_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t stream_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint32_t last_correlation, last_context;
+static _Thread_local CUcontext current;
+
+#define HOOK(name, ...)                                        \
+	do {                                                   \
+		const struct hooks *hooks = fake_driver.hooks; \
+		if (hooks)                                     \
+			hooks->name(__VA_ARGS__);              \
+	} while (0)
+
+static void enter(struct api_call *call)
+{
+	call->correlation = ++last_correlation;
+	call->context = current;
+	call->start_ns = now_ns();
+	HOOK(enter, call);
+}
+
+static CUresult leave(struct api_call *call, CUresult result)
+{
+	HOOK(exit, call);
+	return result;
+}
+
+static void create_context(int device)
+{
+	struct api_call call = DRIVER_CALL(cuDevicePrimaryCtxRetain);
+	struct device *d = &devices[device];
+
+	enter(&call);
+	pthread_mutex_lock(&context_lock);
+	if (!d->ready) {
+		d->context = (struct CUctx_st){ (uint32_t)device, ++last_context };
+		d->created = true;
+		gpu_set_user(fake_driver.visible[device], true);
+		HOOK(resource, CUPTI_CBID_RESOURCE_CONTEXT_CREATED, &d->context);
+		d->ready = true;
+	}
+	pthread_mutex_unlock(&context_lock);
+	leave(&call, CUDA_SUCCESS);
+}
+
+CUresult fake_use_device(int device)
+{
+	CUresult result = cuInit(0);
+
+	if (!result)
+		result = cuDeviceGet(&device, device);
+	if (result)
+		return result;
+	if (!devices[device].ready)
+		create_context(device);
+	current = &devices[device].context;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
+{
+	CUresult result = fake_use_device(dev);
+
+	*pctx = current;
+	return result;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *pctx)
+{
+	*pctx = current;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned int *flags, int *active)
+{
+	CUresult result = cuDeviceGet(&dev, dev);
+
+	*flags = 0;
+	*active = !result && devices[dev].created;
+	return result;
+}
+
+static void wait_until_idle(int device)
+{
+	uint64_t idle_ns;
+
+	pthread_mutex_lock(&stream_lock);
+	idle_ns = devices[device].idle_ns;
+	pthread_mutex_unlock(&stream_lock);
+	sleep_until(idle_ns);
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice dev)
+{
+	struct api_call call = DRIVER_CALL(cuDevicePrimaryCtxReset_v2);
+	struct device *d = &devices[dev];
+
+	enter(&call);
+	if (d->ready) {
+		wait_until_idle(dev);
+		HOOK(resource, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &d->context);
+		d->created = d->ready = false;
+		gpu_set_user(fake_driver.visible[dev], false);
+		current = NULL;
+	}
+	return leave(&call, CUDA_SUCCESS);
+}
+
+static void wait_for_room(int device, uint32_t stream)
+{
+	const struct stream *s = &devices[device].streams[stream % MAX_STREAMS];
+	uint64_t oldest_ns;
+
+	pthread_mutex_lock(&stream_lock);
+	oldest_ns = s->end_ns[s->count % QUEUE_DEPTH];
+	pthread_mutex_unlock(&stream_lock);
+	sleep_until(oldest_ns);
+}
+
+static void submit(int device, struct launch *launch, const struct api_call *call)
+{
+	struct device *d = &devices[device];
+	struct stream *s = &d->streams[launch->stream % MAX_STREAMS];
+	uint64_t previous_ns;
+
+	launch->device = (uint32_t)device;
+	launch->context = d->context.id;
+	launch->correlation = call->correlation;
+	if (launch->type == LAUNCH_KERNEL)
+		launch->work.amount[ACTIVE_NS] = (double)launch->duration_ns;
+	pthread_mutex_lock(&stream_lock);
+	previous_ns = s->end_ns[(s->count + QUEUE_DEPTH - 1) % QUEUE_DEPTH];
+	launch->work.start_ns = previous_ns == FOREVER ? FOREVER : previous_ns + LAUNCH_GAP_NS;
+	gpu_submit(fake_driver.visible[device], &launch->work, launch->duration_ns);
+	s->end_ns[s->count++ % QUEUE_DEPTH] = launch->work.end_ns;
+	if (d->idle_ns < launch->work.end_ns)
+		d->idle_ns = launch->work.end_ns;
+	pthread_mutex_unlock(&stream_lock);
+	HOOK(launched, launch);
+}
+
+static struct api_call call_for(const struct launch *launch)
+{
+	if (launch->type == LAUNCH_KERNEL)
+		return RUNTIME_CALL(cuLaunchKernel, cudaLaunchKernel, v7000);
+	if (launch->type == LAUNCH_COPY)
+		return RUNTIME_CALL(cuMemcpyAsync, cudaMemcpyAsync, v3020);
+	return RUNTIME_CALL(cuMemsetD8Async, cudaMemsetAsync, v3020);
+}
+
+CUresult fake_launch(int device, const struct launch *launch)
+{
+	struct api_call call = call_for(launch);
+	struct launch copy = *launch;
+	const struct hooks *tool;
+
+	enter(&call);
+	wait_for_room(device, launch->stream);
+	tool = fake_driver.hooks;
+	if (tool)
+		tool->busy(&call, true);
+	submit(device, &copy, &call);
+	if (tool)
+		tool->busy(&call, false);
+	return leave(&call, CUDA_SUCCESS);
+}
+
+CUresult fake_graph_create(int device, struct graph *graph)
+{
+	struct api_call create = DRIVER_CALL(cuGraphCreate);
+	struct api_call instantiate = DRIVER_CALL(cuGraphInstantiateWithFlags);
+
+	enter(&create);
+	graph->id = ++fake_driver.graph_count;
+	HOOK(resource, CUPTI_CBID_RESOURCE_GRAPH_CREATED, &devices[device].context);
+	leave(&create, CUDA_SUCCESS);
+	enter(&instantiate);
+	HOOK(resource, CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED, &devices[device].context);
+	return leave(&instantiate, CUDA_SUCCESS);
+}
+
+CUresult fake_graph_launch(int device, const struct graph *graph, uint32_t stream)
+{
+	struct api_call call = RUNTIME_CALL(cuGraphLaunch, cudaGraphLaunch, v10000);
+	struct launch whole = { 0 };
+	const struct hooks *tool;
+
+	enter(&call);
+	if (fake_driver.graphs_broken)
+		return leave(&call, CUDA_ERROR_LAUNCH_FAILED);
+	wait_for_room(device, stream);
+	tool = fake_driver.hooks;
+	if (tool)
+		tool->busy(&call, true);
+	for (size_t i = 0; i < graph->count; i++) {
+		struct launch node = graph->nodes[i];
+
+		node.stream = stream;
+		node.graph = graph->id;
+		node.node = (uint32_t)i;
+		submit(device, &node, &call);
+		if (i == 0)
+			whole = node;
+		whole.work.end_ns = node.work.end_ns;
+	}
+	whole.type = LAUNCH_GRAPH;
+	if (tool) {
+		tool->launched(&whole);
+		tool->busy(&call, false);
+	}
+	return leave(&call, CUDA_SUCCESS);
+}
+
+CUresult fake_synchronize(int device)
+{
+	struct api_call call = RUNTIME_CALL(cuCtxSynchronize, cudaDeviceSynchronize, v3020);
+
+	if (!devices[device].ready)
+		return CUDA_SUCCESS;
+	enter(&call);
+	wait_until_idle(device);
+	return leave(&call, CUDA_SUCCESS);
+}
+
+static CUresult empty_call(struct api_call call)
+{
+	enter(&call);
+	return leave(&call, CUDA_SUCCESS);
+}
+
+CUresult fake_allocate(void)
+{
+	return empty_call(RUNTIME_CALL(cuMemAlloc_v2, cudaMalloc, v3020));
+}
+
+CUresult cuProfilerStart(void)
+{
+	return empty_call(RUNTIME_CALL(cuProfilerStart, cudaProfilerStart, v4000));
+}
+
+CUresult cuProfilerStop(void)
+{
+	return empty_call(RUNTIME_CALL(cuProfilerStop, cudaProfilerStop, v4000));
+}

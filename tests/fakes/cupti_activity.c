@@ -1,0 +1,292 @@
+/* cupti_activity.c: the fake CUPTI's activity kinds and records. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cupti_fake.h"
+
+static atomic_bool enabled[CUPTI_ACTIVITY_KIND_COUNT];
+static atomic_bool has_device_buffers, graphs_traced, knows_whole_graphs;
+
+size_t record_size(CUpti_ActivityKind kind)
+{
+	static const size_t sizes[CUPTI_ACTIVITY_KIND_COUNT] = {
+		[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] = FAKE_CUPTI_VERSION < CUPTI_13
+								  ? sizeof(CUpti_ActivityKernel9)
+								  : sizeof(CUpti_ActivityKernel10),
+		[CUPTI_ACTIVITY_KIND_MEMCPY] = FAKE_CUPTI_VERSION < CUPTI_13
+						       ? sizeof(CUpti_ActivityMemcpy5)
+						       : sizeof(CUpti_ActivityMemcpy6),
+		[CUPTI_ACTIVITY_KIND_MEMCPY2] = sizeof(CUpti_ActivityMemcpyPtoP4),
+		[CUPTI_ACTIVITY_KIND_MEMSET] = sizeof(CUpti_ActivityMemset4),
+		[CUPTI_ACTIVITY_KIND_GRAPH_TRACE] = sizeof(CUpti_ActivityGraphTrace2),
+		[CUPTI_ACTIVITY_KIND_DRIVER] = sizeof(CUpti_ActivityAPI),
+		[CUPTI_ACTIVITY_KIND_RUNTIME] = sizeof(CUpti_ActivityAPI),
+		[CUPTI_ACTIVITY_KIND_MARKER] = sizeof(CUpti_ActivityMarker2),
+	};
+
+	return kind < CUPTI_ACTIVITY_KIND_COUNT ? sizes[kind] : 0;
+}
+
+void record_clear_times(CUpti_Activity *record, uint64_t unless_ended_ns)
+{
+	static const size_t offsets[CUPTI_ACTIVITY_KIND_COUNT] = {
+		[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] = offsetof(CUpti_ActivityKernel10, start),
+		[CUPTI_ACTIVITY_KIND_MEMCPY] = offsetof(CUpti_ActivityMemcpy6, start),
+		[CUPTI_ACTIVITY_KIND_MEMCPY2] = offsetof(CUpti_ActivityMemcpyPtoP4, start),
+		[CUPTI_ACTIVITY_KIND_MEMSET] = offsetof(CUpti_ActivityMemset4, start),
+		[CUPTI_ACTIVITY_KIND_GRAPH_TRACE] = offsetof(CUpti_ActivityGraphTrace2, start),
+	};
+	uint64_t *times = (void *)((char *)record + offsets[record->kind]);
+
+	if (offsets[record->kind] && times[1] > unless_ended_ns)
+		times[0] = times[1] = 0;
+}
+
+#define PLACE(l)                                                                               \
+	.start = (l)->work.start_ns, .end = (l)->work.end_ns, .deviceId = (l)->device,         \
+	.contextId = (l)->context, .streamId = (l)->stream, .correlationId = (l)->correlation, \
+	.graphId = (l)->graph
+#define NODE(l) .graphNodeId = ((uint64_t)(l)->graph << 32 | (l)->node)
+
+static void add(const void *record, uint64_t end_ns)
+{
+	if (enabled[((const CUpti_Activity *)record)->kind])
+		buffers_add(record, end_ns);
+}
+
+static void add_kernel(const struct launch *l)
+{
+	CUpti_ActivityKernel10 record = {
+		.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+		PLACE(l),
+		NODE(l),
+		.name = l->name,
+		.gridX = (int32_t)l->grid,
+		.gridY = 1,
+		.gridZ = 1,
+		.blockX = (int32_t)l->block,
+		.blockY = 1,
+		.blockZ = 1,
+		.registersPerThread = (uint16_t)l->registers,
+		.dynamicSharedMemory = (int32_t)l->shared_bytes,
+	};
+
+	add(&record, l->work.end_ns);
+}
+
+static uint8_t memory_kind(bool on_host)
+{
+	return on_host ? CUPTI_ACTIVITY_MEMORY_KIND_PINNED : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+}
+
+#define COPY(l)                                                                            \
+	PLACE(l), NODE(l),                                                                 \
+		.bytes = (l)->bytes, .copyKind = (l)->copy_kind,                           \
+		.srcKind = memory_kind((l)->copy_kind == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD), \
+		.dstKind = memory_kind((l)->copy_kind == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH)
+
+static void add_copy(const struct launch *l)
+{
+	CUpti_ActivityMemcpy6 local = { .kind = CUPTI_ACTIVITY_KIND_MEMCPY,
+					COPY(l),
+					.copyCount = 1 };
+	CUpti_ActivityMemcpyPtoP4 peer = { .kind = CUPTI_ACTIVITY_KIND_MEMCPY2,
+					   COPY(l),
+					   .srcDeviceId = l->device,
+					   .dstDeviceId = !l->device };
+
+	if (l->copy_kind == CUPTI_ACTIVITY_MEMCPY_KIND_PTOP)
+		add(&peer, l->work.end_ns);
+	else
+		add(&local, l->work.end_ns);
+}
+
+static void add_memset(const struct launch *l)
+{
+	CUpti_ActivityMemset4 record = { .kind = CUPTI_ACTIVITY_KIND_MEMSET,
+					 PLACE(l),
+					 NODE(l),
+					 .bytes = l->bytes,
+					 .memoryKind = memory_kind(false) };
+
+	add(&record, l->work.end_ns);
+}
+
+static void add_graph(const struct launch *l)
+{
+	CUpti_ActivityGraphTrace2 record = { .kind = CUPTI_ACTIVITY_KIND_GRAPH_TRACE, PLACE(l) };
+
+	add(&record, l->work.end_ns);
+}
+
+void activity_launched(const struct launch *launch)
+{
+	static void (*const adders[])(const struct launch *) = {
+		[LAUNCH_KERNEL] = add_kernel,
+		[LAUNCH_COPY] = add_copy,
+		[LAUNCH_MEMSET] = add_memset,
+		[LAUNCH_GRAPH] = add_graph,
+	};
+	bool whole = enabled[CUPTI_ACTIVITY_KIND_GRAPH_TRACE];
+
+	if (launch->graph && (whole || enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]))
+		graphs_traced = true;
+	if (!launch->graph || whole == (launch->type == LAUNCH_GRAPH))
+		adders[launch->type](launch);
+}
+
+/* CUPTI's default thread id is the low half of pthread_self. */
+static atomic_bool system_thread_ids;
+
+static uint32_t thread_id(void)
+{
+	return system_thread_ids ? (uint32_t)gettid() : (uint32_t)pthread_self();
+}
+
+CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type)
+{
+	system_thread_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM;
+	return cupti_attach(__func__);
+}
+
+void activity_api_call(const struct api_call *call)
+{
+	CUpti_ActivityAPI record = { .kind = CUPTI_ACTIVITY_KIND_DRIVER,
+				     .cbid = call->id,
+				     .start = call->start_ns,
+				     .correlationId = call->correlation };
+
+	if (!enabled[CUPTI_ACTIVITY_KIND_DRIVER] && !enabled[CUPTI_ACTIVITY_KIND_RUNTIME])
+		return;
+	record.end = now_ns();
+	record.processId = (uint32_t)getpid();
+	record.threadId = thread_id();
+	/* A driver call under a traced runtime call gets no record of its own. */
+	if (call->runtime_id && enabled[CUPTI_ACTIVITY_KIND_RUNTIME]) {
+		record.kind = CUPTI_ACTIVITY_KIND_RUNTIME;
+		record.cbid = call->runtime_id;
+	}
+	add(&record, 0);
+}
+
+void activity_range(const char *name, uint32_t id)
+{
+	CUpti_ActivityMarker2 record = {
+		.kind = CUPTI_ACTIVITY_KIND_MARKER,
+		.flags = name ? CUPTI_ACTIVITY_FLAG_MARKER_START : CUPTI_ACTIVITY_FLAG_MARKER_END,
+		.timestamp = now_ns(),
+		.id = id,
+		.objectKind = CUPTI_ACTIVITY_OBJECT_THREAD,
+		.objectId.pt = { (uint32_t)getpid(), thread_id() },
+		.name = name,
+	};
+
+	add(&record, 0);
+}
+
+void activity_finalize(void)
+{
+	for (int kind = 0; kind < CUPTI_ACTIVITY_KIND_COUNT; kind++)
+		enabled[kind] = false;
+	buffers_flush(true);
+	buffers_register(NULL, NULL);
+	has_device_buffers = knows_whole_graphs = false;
+	if (graphs_traced)
+		cupti_driver()->graphs_broken = true;
+}
+
+static CUptiResult switch_kind(const char *call, CUpti_ActivityKind kind, bool on)
+{
+	CUptiResult result;
+	char text[64];
+
+	snprintf(text, sizeof(text), "%s %d", call, kind);
+	result = cupti_attach(text);
+	if (result)
+		return result;
+	if (kind >= CUPTI_ACTIVITY_KIND_COUNT)
+		return CUPTI_ERROR_INVALID_KIND;
+	if (on && !has_device_buffers && machine_setting("memory-full", ANY_GPU, 0))
+		return CUPTI_ERROR_NOT_INITIALIZED;
+	if (on && kind == CUPTI_ACTIVITY_KIND_KERNEL)
+		machine_log("MISUSE the KERNEL kind serializes the program");
+	if (on && kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE &&
+	    !atomic_exchange(&knows_whole_graphs, true) && cupti_driver()->graph_count) {
+		machine_log("MISUSE GRAPH_TRACE enabled after a graph exists");
+		raise(SIGSEGV);
+		__builtin_trap(); /* the thread blocks signals */
+	}
+	if (enabled[kind] != on)
+		cupti_check_quiet(call);
+	if (on)
+		has_device_buffers = true;
+	enabled[kind] = on;
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
+{
+	return switch_kind(__func__, kind, true);
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
+{
+	return switch_kind(__func__, kind, false);
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
+					   CUpti_BuffersCallbackCompleteFunc funcBufferCompleted)
+{
+	CUptiResult result = cupti_attach(__func__);
+
+	if (!funcBufferRequested || !funcBufferCompleted)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	if (!result)
+		buffers_register(funcBufferRequested, funcBufferCompleted);
+	return result;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attr, size_t *valueSize, void *value)
+{
+	char text[64];
+
+	if (!valueSize || !value)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	snprintf(text, sizeof(text), "%s %d", __func__, attr);
+	return cupti_attach(text);
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flag)
+{
+	bool forced = flag & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
+	CUptiResult result =
+		cupti_attach(forced ? "cuptiActivityFlushAll 1" : "cuptiActivityFlushAll 0");
+
+	if (!result && !buffers_registered())
+		return CUPTI_ERROR_INVALID_OPERATION;
+	if (!result)
+		buffers_flush(forced);
+	return result;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t validBufferSizeBytes,
+				       CUpti_Activity **record)
+{
+	size_t offset = 0;
+
+	if (*record)
+		offset = (size_t)((uint8_t *)*record - buffer) + record_size((*record)->kind);
+	if (offset >= validBufferSizeBytes)
+		return CUPTI_ERROR_MAX_LIMIT_REACHED;
+	*record = (void *)(buffer + offset);
+	return record_size((*record)->kind) ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_KIND;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t streamId, size_t *dropped)
+{
+	*dropped = context || streamId ? 0 : buffers_take_dropped();
+	return CUPTI_SUCCESS;
+}

@@ -1,0 +1,346 @@
+/* cupti_callbacks.c: the fake CUPTI's attachment to the driver, its one subscriber, and NVTX. */
+#include <dlfcn.h>
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cupti_fake.h"
+
+#define MAX_CALLBACK_ID 1024
+#define MAX_RANGE_DEPTH 64
+
+static struct CUpti_Subscriber_st {
+	_Atomic(CUpti_CallbackFunc) callback;
+	void *_Atomic user;
+	atomic_bool enabled[CUPTI_CB_DOMAIN_SIZE][MAX_CALLBACK_ID];
+} subscriber_slot;
+
+/* Threads inside a launch, by whether the subscriber saw them enter it. */
+static atomic_int busy_count[2];
+static _Atomic uint64_t call_ns;
+
+static const struct {
+	CUpti_CallbackDomain domain;
+	uint32_t id;
+	const char *name;
+} callback_names[] = {
+#define DRIVER(name)                                                              \
+	{                                                                         \
+		CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, #name \
+	}
+#define RUNTIME(name)                                                               \
+	{                                                                           \
+		CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_##name, #name \
+	}
+	DRIVER(cuLaunchKernel),
+	DRIVER(cuMemcpyAsync),
+	DRIVER(cuMemsetD8Async),
+	DRIVER(cuGraphCreate),
+	DRIVER(cuGraphInstantiateWithFlags),
+	DRIVER(cuGraphLaunch),
+	DRIVER(cuCtxSynchronize),
+	DRIVER(cuMemAlloc_v2),
+	DRIVER(cuProfilerStart),
+	DRIVER(cuProfilerStop),
+	DRIVER(cuDevicePrimaryCtxRetain),
+	DRIVER(cuDevicePrimaryCtxReset_v2),
+	RUNTIME(cudaLaunchKernel_v7000),
+	RUNTIME(cudaMemcpyAsync_v3020),
+	RUNTIME(cudaMemsetAsync_v3020),
+	RUNTIME(cudaGraphLaunch_v10000),
+	RUNTIME(cudaDeviceSynchronize_v3020),
+	RUNTIME(cudaMalloc_v3020),
+	RUNTIME(cudaProfilerStart_v4000),
+	RUNTIME(cudaProfilerStop_v4000),
+};
+
+static bool notify(CUpti_CallbackDomain domain, uint32_t id, const void *data)
+{
+	CUpti_CallbackFunc callback = subscriber_slot.callback;
+
+	if (!callback || !subscriber_slot.enabled[domain][id])
+		return false;
+	callback(subscriber_slot.user, domain, id, data);
+	return true;
+}
+
+static bool notify_api(struct api_call *call, CUpti_CallbackDomain domain,
+		       CUpti_ApiCallbackSite site)
+{
+	bool runtime = domain == CUPTI_CB_DOMAIN_RUNTIME_API;
+	CUresult result = CUDA_SUCCESS;
+	CUpti_CallbackData data = {
+		.callbackSite = site,
+		.functionName = runtime ? call->runtime_name : call->name,
+		.functionReturnValue = &result,
+		.context = call->context,
+		.contextUid = call->context ? call->context->id : 0,
+		.correlationData = &call->user_data,
+		.correlationId = call->correlation,
+	};
+
+	return data.functionName && notify(domain, runtime ? call->runtime_id : call->id, &data);
+}
+
+static void on_enter(struct api_call *call)
+{
+	notify_api(call, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_API_ENTER);
+	call->entry_seen = notify_api(call, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_API_ENTER);
+}
+
+static void on_exit_call(struct api_call *call)
+{
+	activity_api_call(call);
+	notify_api(call, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_API_EXIT);
+	notify_api(call, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_API_EXIT);
+}
+
+static void on_resource(CUpti_CallbackIdResource id, CUcontext context)
+{
+	CUpti_GraphData graph = { 0 };
+	CUpti_ResourceData data = { .context = context, .resourceDescriptor = &graph };
+
+	notify(CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+}
+
+static void on_busy(const struct api_call *call, bool busy)
+{
+	busy_count[call->entry_seen] += busy ? 1 : -1;
+	if (busy && call_ns)
+		sleep_until(now_ns() + call_ns);
+}
+
+/* A launch that began before entry callbacks were on can only be waited out, and on a loaded
+ * machine no wait is long enough, so it is held against nobody who has turned them on. */
+void cupti_check_quiet(const char *call)
+{
+	bool gated = subscriber_slot.enabled[CUPTI_CB_DOMAIN_DRIVER_API]
+					    [CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel];
+
+	if (busy_count[true] || (busy_count[false] && !gated))
+		machine_log("MISUSE %s while another thread is inside a launch", call);
+}
+
+static const struct hooks hooks = { on_enter, on_exit_call, on_resource, on_busy,
+				    activity_launched };
+static struct driver *driver;
+
+static void find_driver(void)
+{
+	void *library = dlopen("libcuda.so.1", RTLD_NOW);
+
+	if (library && !machine_setting("old-driver", ANY_GPU, 0))
+		driver = dlsym(library, "fake_driver");
+	call_ns = (uint64_t)machine_setting("call-us", ANY_GPU, 0) * NS_PER_US;
+}
+
+struct driver *cupti_driver(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, find_driver);
+	return driver;
+}
+
+CUptiResult cupti_attach(const char *call)
+{
+	const struct hooks *holder = NULL;
+
+	machine_log("%s", call);
+	if (!cupti_driver())
+		return CUPTI_ERROR_NOT_INITIALIZED;
+	if (!atomic_compare_exchange_strong(&driver->hooks, &holder, &hooks) && holder != &hooks)
+		return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED; /* a second CUPTI */
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
+			   void *userdata)
+{
+	CUptiResult result = cupti_attach(__func__);
+	CUpti_CallbackFunc none = NULL;
+
+	if (result)
+		return result;
+	if (machine_setting("other-subscriber", ANY_GPU, 0) ||
+	    !atomic_compare_exchange_strong(&subscriber_slot.callback, &none, callback))
+		return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+	subscriber_slot.user = userdata;
+	*subscriber = &subscriber_slot;
+	return CUPTI_SUCCESS;
+}
+
+static void set_domain(CUpti_CallbackDomain domain, bool enable)
+{
+	for (int id = 0; id < MAX_CALLBACK_ID; id++)
+		subscriber_slot.enabled[domain][id] = enable;
+}
+
+static void drop_subscriber(void)
+{
+	for (int domain = 0; domain < CUPTI_CB_DOMAIN_SIZE; domain++)
+		set_domain(domain, false);
+	subscriber_slot.callback = NULL;
+}
+
+static CUptiResult check_subscriber(const char *call, CUpti_SubscriberHandle subscriber,
+				    CUpti_CallbackDomain domain, CUpti_CallbackId id)
+{
+	CUptiResult result = cupti_attach(call);
+
+	if (!result && (subscriber != &subscriber_slot || !subscriber_slot.callback ||
+			domain >= CUPTI_CB_DOMAIN_SIZE || id >= MAX_CALLBACK_ID))
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	return result;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber)
+{
+	CUptiResult result = check_subscriber(__func__, subscriber, 0, 0);
+
+	if (!result)
+		drop_subscriber();
+	return result;
+}
+
+CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle subscriber,
+			      CUpti_CallbackDomain domain)
+{
+	CUptiResult result = check_subscriber(__func__, subscriber, domain, 0);
+
+	if (!result)
+		set_domain(domain, enable);
+	return result;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
+				CUpti_CallbackDomain domain, CUpti_CallbackId cbid)
+{
+	CUptiResult result = check_subscriber(__func__, subscriber, domain, cbid);
+
+	if (!result)
+		subscriber_slot.enabled[domain][cbid] = enable;
+	return result;
+}
+
+CUptiResult cuptiFinalize(void)
+{
+	CUptiResult result = cupti_attach(__func__);
+
+	if (result)
+		return result;
+	drop_subscriber();
+	activity_finalize();
+	driver->hooks = NULL;
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetVersion(uint32_t *version)
+{
+	*version = FAKE_CUPTI_VERSION;
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t *timestamp)
+{
+	*timestamp = now_ns();
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *deviceId)
+{
+	if (!context)
+		return CUPTI_ERROR_INVALID_CONTEXT;
+	*deviceId = context->device;
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetContextId(CUcontext context, uint32_t *contextId)
+{
+	if (!context)
+		return CUPTI_ERROR_INVALID_CONTEXT;
+	*contextId = context->id;
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, const char **name)
+{
+	*name = NULL;
+	for (size_t i = 0; i < COUNT_OF(callback_names); i++)
+		if (callback_names[i].domain == domain && callback_names[i].id == cbid)
+			*name = callback_names[i].name;
+	return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char **str)
+{
+#define NAME(suffix) [CUPTI_##suffix] = "CUPTI_" #suffix
+	static const char *const names[] = {
+		NAME(SUCCESS),
+		NAME(ERROR_INVALID_PARAMETER),
+		NAME(ERROR_INVALID_DEVICE),
+		NAME(ERROR_INVALID_CONTEXT),
+		NAME(ERROR_INVALID_OPERATION),
+		NAME(ERROR_OUT_OF_MEMORY),
+		NAME(ERROR_MAX_LIMIT_REACHED),
+		NAME(ERROR_NOT_INITIALIZED),
+		NAME(ERROR_INVALID_METRIC_NAME),
+		NAME(ERROR_INVALID_KIND),
+		NAME(ERROR_HARDWARE_BUSY),
+		NAME(ERROR_NOT_SUPPORTED),
+		NAME(ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED),
+		NAME(ERROR_INSUFFICIENT_PRIVILEGES),
+		NAME(ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED),
+		NAME(ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES),
+		NAME(ERROR_MIG_DEVICE_NOT_SUPPORTED),
+		NAME(ERROR_INVALID_CHIP_NAME),
+	};
+
+	*str = result < COUNT_OF(names) ? names[result] : NULL;
+	return *str ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+static _Thread_local uint32_t open_ranges[MAX_RANGE_DEPTH];
+static _Thread_local int range_depth;
+
+static int push_range(const char *name)
+{
+	static _Atomic uint32_t last_id;
+
+	if (range_depth == MAX_RANGE_DEPTH)
+		return -1;
+	open_ranges[range_depth] = ++last_id;
+	activity_range(name, open_ranges[range_depth]);
+	return range_depth++;
+}
+
+static int pop_range(void)
+{
+	if (!range_depth)
+		return -1;
+	activity_range(NULL, open_ranges[--range_depth]);
+	return range_depth;
+}
+
+CUptiResult cuptiNvtxInitialize2(NvtxGetExportTableFunc_t get_table);
+int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table);
+
+CUptiResult cuptiNvtxInitialize2(NvtxGetExportTableFunc_t get_table)
+{
+	const NvtxExportTableCallbacks *callbacks = get_table(NVTX_ETID_CALLBACKS);
+	NvtxFunctionTable table;
+	unsigned int size;
+
+	if (!callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size))
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	*table[NVTX_CBID_CORE_RangePushA] = (NvtxFunctionPointer)push_range;
+	*table[NVTX_CBID_CORE_RangePop] = (NvtxFunctionPointer)pop_range;
+	return CUPTI_SUCCESS;
+}
+
+int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table)
+{
+	return cuptiNvtxInitialize2(get_table) == CUPTI_SUCCESS;
+}

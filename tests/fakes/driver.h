@@ -1,0 +1,73 @@
+/* driver.h: what the fake libcuda offers besides NVIDIA's API: launches for the fake program, and
+ * hooks for the fake CUPTI. */
+#pragma once
+#include <cupti.h>
+
+#include "machine.h"
+
+enum launch_type {
+	LAUNCH_KERNEL,
+	LAUNCH_COPY,
+	LAUNCH_MEMSET,
+	LAUNCH_GRAPH
+};
+
+struct launch {
+	enum launch_type type;
+	const char *name; /* lives as long as the process */
+	uint32_t stream, grid, block, registers, shared_bytes;
+	uint64_t bytes, duration_ns;
+	CUpti_ActivityMemcpyKind copy_kind;
+	struct span work;
+	/* Set by the driver. */
+	uint32_t device, context, correlation, graph, node;
+};
+
+struct graph {
+	uint32_t id;
+	struct launch *nodes;
+	size_t count;
+};
+
+struct CUctx_st {
+	uint32_t device, id;
+};
+
+/* One call into the driver, made on behalf of a runtime call unless runtime_id is 0. */
+struct api_call {
+	const char *name, *runtime_name;
+	uint32_t id, runtime_id, correlation;
+	CUcontext context;
+	uint64_t start_ns, user_data;
+	bool entry_seen; /* a subscriber's entry callback ran */
+};
+
+struct hooks {
+	void (*enter)(struct api_call *call);
+	void (*exit)(struct api_call *call);
+	void (*resource)(CUpti_CallbackIdResource id, CUcontext context);
+	/* Brackets the part of a call that uses CUPTI's state. */
+	void (*busy)(const struct api_call *call, bool busy);
+	void (*launched)(const struct launch *launch);
+};
+
+struct driver {
+	bool initialized;
+	int visible_count, visible[MAX_GPUS]; /* the machine's index of each CUDA device */
+	_Atomic(const struct hooks *) hooks;
+	_Atomic uint32_t graph_count;
+	_Atomic bool graphs_broken;
+};
+
+extern struct driver fake_driver;
+
+CUresult fake_use_device(int device); /* creates its context if there is none */
+CUresult fake_launch(int device, const struct launch *launch);
+CUresult fake_graph_create(int device, struct graph *graph);
+CUresult fake_graph_launch(int device, const struct graph *graph, uint32_t stream);
+CUresult fake_synchronize(int device);
+CUresult fake_allocate(void);
+
+/* NVIDIA's header for these is a package of its own. */
+CUresult cuProfilerStart(void);
+CUresult cuProfilerStop(void);
