@@ -291,6 +291,17 @@ void gpu_measure(int gpu, struct span *spans, size_t count, uint64_t *cursor)
 	}
 }
 
+bool gpu_worked_since(int gpu, int pid, uint64_t time_ns)
+{
+	struct shared_gpu *g = lock_gpu(gpu);
+	bool worked = false;
+
+	for (uint64_t i = g->count < RING ? g->count : RING; i-- && !worked;)
+		worked = g->ring[i].pid == pid && g->ring[i].span.end_ns > time_ns;
+	pthread_mutex_unlock(&g->lock);
+	return worked;
+}
+
 void gpu_set_user(int gpu, bool uses)
 {
 	struct shared_gpu *g = lock_gpu(gpu);

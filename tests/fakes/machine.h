@@ -73,6 +73,7 @@ void gpu_submit(int gpu, struct span *work, uint64_t duration_ns);
 uint64_t gpu_settled_ns(int gpu);
 /* Adds the GPU's work to count adjacent spans. *cursor starts at 0 and skips finished work. */
 void gpu_measure(int gpu, struct span *spans, size_t count, uint64_t *cursor);
+bool gpu_worked_since(int gpu, int pid, uint64_t time_ns);
 void gpu_set_user(int gpu, bool uses); /* whether this process has a context */
 size_t gpu_users(int gpu, int pids[MAX_PROCESSES]);
 

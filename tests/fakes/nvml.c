@@ -231,6 +231,31 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned 
 	return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device,
+					     nvmlProcessUtilizationSample_t *utilization,
+					     unsigned int *processSamplesCount,
+					     unsigned long long lastSeenTimeStamp)
+{
+	long offset = machine_setting("pid-offset", device->gpu, 0);
+	size_t users, count = 0, room = utilization ? *processSamplesCount : 0;
+	int pids[MAX_PROCESSES];
+
+	users = gpu_users(device->gpu, pids);
+	for (size_t i = 0; i < users; i++)
+		if (gpu_worked_since(device->gpu, pids[i], lastSeenTimeStamp * NS_PER_US))
+			pids[count++] = pids[i];
+	*processSamplesCount = (unsigned int)count;
+	if (count > room)
+		return NVML_ERROR_INSUFFICIENT_SIZE;
+	for (size_t i = 0; i < count; i++)
+		utilization[i] = (nvmlProcessUtilizationSample_t){
+			.pid = (unsigned int)(pids[i] + offset),
+			.timeStamp = now_ns() / NS_PER_US,
+			.smUtil = 1 + (unsigned int)(99 * recent_activity(device) / (double)count),
+		};
+	return count ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
+
 static bool has_gpm(int gpu)
 {
 	return machine_gpu(gpu)->chip->major >= FIRST_GPM_MAJOR;
