@@ -1,8 +1,8 @@
 # `make fakes` builds the stand-ins for NVIDIA's libraries; tests/fakes/README.md describes them.
 FAKES := $(BUILD)/fakes
 # Steps and callbacks share signatures, so many ignore a parameter.
-FAKE_CFLAGS := $(ALL_CPPFLAGS) $(ALL_CFLAGS) -fvisibility=default -Wno-unused-parameter \
-	-Wno-deprecated-declarations
+FAKE_WARNINGS := -Wno-unused-parameter -Wno-deprecated-declarations
+FAKE_CFLAGS = $(ALL_CPPFLAGS) $(ALL_CFLAGS) -fvisibility=default $(FAKE_WARNINGS)
 FAKE_CUPTIS := 13.0 12.6 12.4
 FAKE_CUPTI_API_13.0 := 130001
 FAKE_CUPTI_API_12.6 := 24

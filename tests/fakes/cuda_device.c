@@ -10,8 +10,6 @@
 
 #define UUID_PREFIX "GPU-"
 
-struct driver fake_driver;
-
 static pthread_mutex_t init_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static pid_t init_pid;
 

@@ -118,6 +118,14 @@ static void wait_until_idle(int device)
 	sleep_until(idle_ns);
 }
 
+static void wait_until_all_idle(void)
+{
+	for (int device = 0; device < MAX_GPUS; device++)
+		wait_until_idle(device);
+}
+
+struct driver fake_driver = { .wait_until_idle = wait_until_all_idle };
+
 CUresult cuDevicePrimaryCtxReset(CUdevice dev)
 {
 	struct api_call call = DRIVER_CALL(cuDevicePrimaryCtxReset_v2);
@@ -214,7 +222,7 @@ CUresult fake_graph_launch(int device, const struct graph *graph, uint32_t strea
 	const struct hooks *tool;
 
 	enter(&call);
-	if (fake_driver.graphs_broken)
+	if (fake_driver.broken_graphs & GRAPH_BIT(graph->id))
 		return leave(&call, CUDA_ERROR_LAUNCH_FAILED);
 	wait_for_room(device, stream);
 	tool = fake_driver.hooks;

@@ -8,7 +8,9 @@
 #include "cupti_fake.h"
 
 static atomic_bool enabled[CUPTI_ACTIVITY_KIND_COUNT];
-static atomic_bool has_device_buffers, graphs_traced, knows_whole_graphs;
+static atomic_bool has_device_buffers, knows_whole_graphs;
+/* Graphs that were ever traced, and those of them whose last launch was not. */
+static _Atomic uint64_t traced_graphs, lapsed_graphs;
 
 size_t record_size(CUpti_ActivityKind kind)
 {
@@ -30,7 +32,7 @@ size_t record_size(CUpti_ActivityKind kind)
 	return kind < CUPTI_ACTIVITY_KIND_COUNT ? sizes[kind] : 0;
 }
 
-void record_clear_times(CUpti_Activity *record, uint64_t unless_ended_ns)
+uint64_t *record_times(CUpti_Activity *record)
 {
 	static const size_t offsets[CUPTI_ACTIVITY_KIND_COUNT] = {
 		[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] = offsetof(CUpti_ActivityKernel10, start),
@@ -39,10 +41,9 @@ void record_clear_times(CUpti_Activity *record, uint64_t unless_ended_ns)
 		[CUPTI_ACTIVITY_KIND_MEMSET] = offsetof(CUpti_ActivityMemset4, start),
 		[CUPTI_ACTIVITY_KIND_GRAPH_TRACE] = offsetof(CUpti_ActivityGraphTrace2, start),
 	};
-	uint64_t *times = (void *)((char *)record + offsets[record->kind]);
+	size_t offset = offsets[record->kind & ~RECORD_PENDING];
 
-	if (offsets[record->kind] && times[1] > unless_ended_ns)
-		times[0] = times[1] = 0;
+	return offset ? (void *)((char *)record + offset) : NULL;
 }
 
 #define PLACE(l)                                                                               \
@@ -51,10 +52,10 @@ void record_clear_times(CUpti_Activity *record, uint64_t unless_ended_ns)
 	.graphId = (l)->graph
 #define NODE(l) .graphNodeId = ((uint64_t)(l)->graph << 32 | (l)->node)
 
-static void add(const void *record, uint64_t end_ns)
+static void add(void *record)
 {
 	if (enabled[((const CUpti_Activity *)record)->kind])
-		buffers_add(record, end_ns);
+		buffers_add(record);
 }
 
 static void add_kernel(const struct launch *l)
@@ -74,7 +75,7 @@ static void add_kernel(const struct launch *l)
 		.dynamicSharedMemory = (int32_t)l->shared_bytes,
 	};
 
-	add(&record, l->work.end_ns);
+	add(&record);
 }
 
 static uint8_t memory_kind(bool on_host)
@@ -99,9 +100,9 @@ static void add_copy(const struct launch *l)
 					   .dstDeviceId = !l->device };
 
 	if (l->copy_kind == CUPTI_ACTIVITY_MEMCPY_KIND_PTOP)
-		add(&peer, l->work.end_ns);
+		add(&peer);
 	else
-		add(&local, l->work.end_ns);
+		add(&local);
 }
 
 static void add_memset(const struct launch *l)
@@ -112,14 +113,24 @@ static void add_memset(const struct launch *l)
 					 .bytes = l->bytes,
 					 .memoryKind = memory_kind(false) };
 
-	add(&record, l->work.end_ns);
+	add(&record);
 }
 
 static void add_graph(const struct launch *l)
 {
 	CUpti_ActivityGraphTrace2 record = { .kind = CUPTI_ACTIVITY_KIND_GRAPH_TRACE, PLACE(l) };
 
-	add(&record, l->work.end_ns);
+	add(&record);
+}
+
+static void note_graph(uint64_t bit, bool traced)
+{
+	if (traced) {
+		traced_graphs |= bit;
+		lapsed_graphs &= ~bit;
+	} else {
+		lapsed_graphs |= traced_graphs & bit;
+	}
 }
 
 void activity_launched(const struct launch *launch)
@@ -132,8 +143,9 @@ void activity_launched(const struct launch *launch)
 	};
 	bool whole = enabled[CUPTI_ACTIVITY_KIND_GRAPH_TRACE];
 
-	if (launch->graph && (whole || enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]))
-		graphs_traced = true;
+	if (launch->type == LAUNCH_GRAPH)
+		note_graph(GRAPH_BIT(launch->graph),
+			   whole || enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]);
 	if (!launch->graph || whole == (launch->type == LAUNCH_GRAPH))
 		adders[launch->type](launch);
 }
@@ -169,7 +181,7 @@ void activity_api_call(const struct api_call *call)
 		record.kind = CUPTI_ACTIVITY_KIND_RUNTIME;
 		record.cbid = call->runtime_id;
 	}
-	add(&record, 0);
+	add(&record);
 }
 
 void activity_range(const char *name, uint32_t id)
@@ -184,7 +196,7 @@ void activity_range(const char *name, uint32_t id)
 		.name = name,
 	};
 
-	add(&record, 0);
+	add(&record);
 }
 
 void activity_finalize(void)
@@ -194,8 +206,8 @@ void activity_finalize(void)
 	buffers_flush(true);
 	buffers_register(NULL, NULL);
 	has_device_buffers = knows_whole_graphs = false;
-	if (graphs_traced)
-		cupti_driver()->graphs_broken = true;
+	cupti_driver()->broken_graphs |= lapsed_graphs;
+	traced_graphs = lapsed_graphs = 0;
 }
 
 static CUptiResult switch_kind(const char *call, CUpti_ActivityKind kind, bool on)

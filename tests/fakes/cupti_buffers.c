@@ -8,6 +8,7 @@
 
 #include "cupti_fake.h"
 
+#define SMALLEST_LAUNCH sizeof(CUpti_ActivityGraphTrace2)
 #define WORKER_PERIOD_NS (5 * NS_PER_MS)
 
 struct buffer {
@@ -17,6 +18,11 @@ struct buffer {
 	uint8_t *data;
 	size_t size, used;
 	uint64_t finished_ns;
+	struct launch_times {
+		CUpti_Activity *record; /* NULL once stamped */
+		uint64_t start_ns, end_ns;
+	} * launches;
+	size_t launch_count;
 	long drop_every, untimed_every;
 };
 
@@ -53,16 +59,29 @@ static void reverse_records(struct buffer *b)
 	free(copy);
 }
 
-static void hand_back(struct buffer *b, uint64_t time_ns)
+static void stamp(struct buffer *b, uint64_t time_ns, bool forced)
+{
+	for (struct launch_times *l = b->launches; l < b->launches + b->launch_count; l++) {
+		if (!l->record || (l->end_ns > time_ns && !forced))
+			continue;
+		if (l->end_ns <= time_ns) {
+			record_times(l->record)[0] = l->start_ns;
+			record_times(l->record)[1] = l->end_ns;
+		}
+		l->record->kind &= ~RECORD_PENDING;
+		l->record = NULL;
+	}
+}
+
+static void hand_back(struct buffer *b)
 {
 	CUpti_BuffersCallbackCompleteFunc complete = complete_buffer;
 
-	for (size_t at = 0; at < b->used; at += record_size(record_at(b->data, at)->kind))
-		record_clear_times(record_at(b->data, at), time_ns);
 	if (machine_setting("unordered", ANY_GPU, 0))
 		reverse_records(b);
 	if (complete)
 		complete(NULL, 0, b->data, b->size, b->used);
+	free(b->launches);
 	free(b);
 }
 
@@ -77,7 +96,11 @@ static void deliver(enum delivery which)
 	for (struct buffer **link = &buffers; (b = *link);) {
 		bool finished = b->finished_ns <= time_ns;
 
-		if (which == DELIVER_ALL || (finished && (b->full || which == DELIVER_FINISHED))) {
+		if (which != DELIVER_FULL)
+			b->full = true;
+		if (b->full && (finished || which != DELIVER_FULL))
+			stamp(b, time_ns, which == DELIVER_ALL);
+		if (which == DELIVER_ALL || (b->full && finished)) {
 			*link = b->next;
 			b->next = ready;
 			ready = b;
@@ -85,10 +108,11 @@ static void deliver(enum delivery which)
 			link = &b->next;
 		}
 	}
+	pthread_cond_signal(&filled);
 	pthread_mutex_unlock(&list_lock);
 	while ((b = ready)) {
 		ready = b->next;
-		hand_back(b, time_ns);
+		hand_back(b);
 	}
 	pthread_mutex_unlock(&delivery_lock);
 }
@@ -158,6 +182,7 @@ static struct buffer *new_buffer(size_t needed)
 		machine_log("MISUSE an activity buffer is not aligned");
 	fresh.drop_every = machine_setting("drop-every", ANY_GPU, 0);
 	fresh.untimed_every = machine_setting("untimed-every", ANY_GPU, 0);
+	fresh.launches = malloc(fresh.size / SMALLEST_LAUNCH * sizeof(*fresh.launches) + 1);
 	b = malloc(sizeof(*b));
 	*b = fresh;
 	return b;
@@ -186,24 +211,37 @@ static struct buffer *buffer_with_room(size_t needed)
 	return b;
 }
 
-void buffers_add(const void *record, uint64_t end_ns)
+static void append(struct buffer *b, CUpti_Activity *record, size_t size)
 {
-	size_t size = record_size(((const CUpti_Activity *)record)->kind);
+	bool untimed = b->untimed_every && record_count % b->untimed_every == 0;
+	CUpti_Activity *stored = record_at(b->data, b->used);
+	uint64_t *times = record_times(record);
+
+	if (times) {
+		b->launches[b->launch_count++] =
+			(struct launch_times){ stored, untimed ? 0 : times[0],
+					       untimed ? 0 : times[1] };
+		if (b->finished_ns < times[1])
+			b->finished_ns = times[1];
+		times[0] = times[1] = 0;
+		record->kind |= RECORD_PENDING;
+	}
+	memcpy(stored, record, size);
+	b->used += size;
+}
+
+void buffers_add(CUpti_Activity *record)
+{
+	size_t size = record_size(record->kind);
 	struct buffer *b;
 
 	pthread_mutex_lock(&list_lock);
 	b = buffer_with_room(size);
 	record_count++;
-	if (!b || (b->drop_every && record_count % b->drop_every == 0)) {
+	if (!b || (b->drop_every && record_count % b->drop_every == 0))
 		dropped++;
-	} else {
-		memcpy(b->data + b->used, record, size);
-		if (b->untimed_every && record_count % b->untimed_every == 0)
-			record_clear_times(record_at(b->data, b->used), 0);
-		b->used += size;
-		if (b->finished_ns < end_ns)
-			b->finished_ns = end_ns;
-	}
+	else
+		append(b, record, size);
 	pthread_mutex_unlock(&list_lock);
 }
 

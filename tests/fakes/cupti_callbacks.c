@@ -153,6 +153,8 @@ CUptiResult cupti_attach(const char *call)
 		return CUPTI_ERROR_NOT_INITIALIZED;
 	if (!atomic_compare_exchange_strong(&driver->hooks, &holder, &hooks) && holder != &hooks)
 		return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED; /* a second CUPTI */
+	if (!holder)
+		driver->wait_until_idle();
 	return CUPTI_SUCCESS;
 }
 
@@ -231,6 +233,7 @@ CUptiResult cuptiFinalize(void)
 
 	if (result)
 		return result;
+	driver->wait_until_idle();
 	drop_subscriber();
 	activity_finalize();
 	driver->hooks = NULL;

@@ -19,15 +19,18 @@ void activity_api_call(const struct api_call *call);
 void activity_range(const char *name, uint32_t id); /* a NULL name ends the range */
 void activity_finalize(void);
 
-/* Buffers. A record is copied; it is unfinished until end_ns. */
+/* Buffers. A launch's record is stored without times and with this bit in its kind, until a
+ * flush finds it finished. */
+#define RECORD_PENDING 0x80000000U
+
 void buffers_register(CUpti_BuffersCallbackRequestFunc request,
 		      CUpti_BuffersCallbackCompleteFunc complete);
 bool buffers_registered(void);
-void buffers_add(const void *record, uint64_t end_ns);
+void buffers_add(CUpti_Activity *record);
 void buffers_flush(bool forced);
 size_t buffers_take_dropped(void);
-size_t record_size(CUpti_ActivityKind kind); /* 0 if unknown */
-void record_clear_times(CUpti_Activity *record, uint64_t unless_ended_ns);
+size_t record_size(CUpti_ActivityKind kind);	/* 0 if unknown */
+uint64_t *record_times(CUpti_Activity *record); /* start and end; NULL unless a launch */
 
 /* PM sampling's images. */
 #define IMAGE_MAGIC 0x66616b65U

@@ -51,12 +51,15 @@ struct hooks {
 	void (*launched)(const struct launch *launch);
 };
 
+#define GRAPH_BIT(id) (1ULL << (id) % 64)
+
 struct driver {
 	bool initialized;
 	int visible_count, visible[MAX_GPUS]; /* the machine's index of each CUDA device */
 	_Atomic(const struct hooks *) hooks;
 	_Atomic uint32_t graph_count;
-	_Atomic bool graphs_broken;
+	_Atomic uint64_t broken_graphs; /* a GRAPH_BIT for each whose next launch fails */
+	void (*wait_until_idle)(void);
 };
 
 extern struct driver fake_driver;

@@ -1,4 +1,4 @@
-/* pm_host.c: the fake CUPTI's host API. It takes any well-formed name of a known unit, so only
+/* pm_host.c: the fake CUPTI's host API. It takes any well-formed name, so only
  * the real library can vouch for a catalog. */
 #include <cupti_profiler_host.h>
 #include <stdio.h>
@@ -7,7 +7,7 @@
 
 #include "cupti_fake.h"
 
-#define DEFAULT_COUNTERS_PER_PASS 16
+#define DEFAULT_COUNTERS_PER_PASS 12
 
 struct CUpti_Profiler_Host_Object {
 	const struct chip *chip;
@@ -15,9 +15,6 @@ struct CUpti_Profiler_Host_Object {
 	char counters[MAX_METRICS][MAX_METRIC_NAME]; /* without their roll-ups */
 };
 
-static const char *const units[] = { "dram__", "lts__",	 "ltc__", "l1tex__", "sm__",   "smsp__",
-				     "tpc__",  "gpc__",	 "gpu__", "gr__",    "pcie__", "sys__",
-				     "fe__",   "fbpa__", "idc__", "nvlrx__", "nvltx__" };
 static const char *const rollups[] = { ".sum", ".avg", ".min", ".max", ".ratio", ".pct" };
 /* Parts of names that a chip (or, for "", any chip) refuses. */
 static const char *const refused[][2] = {
@@ -46,7 +43,7 @@ static bool parse_metric(const struct chip *chip, const char *name, char counter
 	for (size_t i = 0; i < COUNT_OF(refused); i++)
 		if (strstr(chip->name, refused[i][0]) && strstr(name, refused[i][1]))
 			return false;
-	if (!rollup || !find_any(name, units, COUNT_OF(units)))
+	if (!rollup || !strstr(name, "__"))
 		return false;
 	snprintf(counter, MAX_METRIC_NAME, "%.*s", (int)(rollup - name), name);
 	return true;
