@@ -1,0 +1,70 @@
+/* import.c: `gputap import`. */
+#include "import/import.h"
+
+#include "base/error.h"
+#include "cli/verb.h"
+
+extern const struct verb verb_import;
+
+static const struct option_spec options[] = {
+	{ .name = "output",
+	  .letter = 'o',
+	  .type = OPTION_PATH,
+	  .offset = offsetof(struct import_request, recording),
+	  .value = "DIR",
+	  .help = "the folder to make the recording in" },
+	{ .name = "force",
+	  .letter = 'f',
+	  .type = OPTION_FLAG,
+	  .offset = offsetof(struct import_request, force),
+	  .help = "remove the jobs that the recording held, once the new one is whole" },
+	{ .name = "counters",
+	  .type = OPTION_LIST,
+	  .offset = offsetof(struct import_request, extra_counters),
+	  .value = "LIST",
+	  .help = "columns of your own to read as counts that add up across kernels" },
+	{ 0 },
+};
+
+static void say_note(const char *note)
+{
+	cli_say("%s", note);
+}
+
+static int run_import(int argc, char **argv)
+{
+	struct import_request request = { .say = say_note };
+	struct operands files;
+	struct error err;
+	int status;
+
+	if (!verb_parse(&verb_import, argc, argv, &request, &files, &status))
+		return status;
+	if (!request.recording)
+		return cli_bad_usage(&verb_import, "name the recording to make with -o DIR");
+	if (files.n == 0)
+		return cli_bad_usage(&verb_import, "name the CSV files to import");
+	request.files = files.at;
+	request.n_files = (size_t)files.n;
+	return import_files(&request, &err) < 0 ? cli_fail(&err) : 0;
+}
+
+const struct verb verb_import = {
+	.name = "import",
+	.arguments = "-o DIR [OPTIONS] FILE...",
+	.summary = "make a recording of CSV timelines",
+	.description = "Makes a recording of CSV files: launches and samples as 'gputap export' "
+		       "writes them, or the output of 'nvprof --csv --print-gpu-trace'. Each file "
+		       "is recognised by its header, also after a trip through a spreadsheet. "
+		       "FILE may be '-' for standard input.",
+	.examples =
+		(const char *const[]){
+			"gputap import -o run launches.csv samples.csv",
+			"Join launches and counter samples, for 'gputap report run'.",
+			"xz -dc trace.csv.xz | gputap import -o old -",
+			"Read a compressed nvprof trace.",
+			NULL,
+		},
+	.options = options,
+	.run = run_import,
+};

@@ -1,0 +1,348 @@
+/* streams.c: writes the sorted rows as if an agent and a sampler had recorded them. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/version.h"
+#include "import/intake.h"
+#include "metrics/metrics.h"
+#include "recording/writer.h"
+
+/* Hardware samples overlap by some hundred nanoseconds now and then; more is another sample. */
+#define OVERLAP_TOLERANCE 0.25
+
+/* Writes one stream at a time. Like a table, it keeps its first failure in `rc`. */
+struct emitter {
+	struct intake *in;
+	const char *folder;
+	struct error *err;
+	int rc;
+	int64_t start_ns, end_ns; /* of the whole job */
+	bool warned;
+
+	struct writer *writer;
+	struct batch batch;
+	struct intern devices; /* labels that the stream has described */
+};
+
+/* One GPU's samples of one source. */
+struct sample_run {
+	const struct intake_gpu *gpu;
+	enum sample_source source;
+	size_t n_counters;
+	const char *names[BATCH_MAX_COUNTERS];
+	int places[BATCH_MAX_COUNTERS]; /* by counter */
+
+	bool pending; /* a sample waits for more values from other files */
+	struct sort_key key;
+	struct origin origin;
+	int64_t start_ns;
+	int state;
+	double values[BATCH_MAX_COUNTERS];
+	struct gap_record gap; /* over the latest samples of one state; kind 0 if none */
+};
+
+static void check_memory(struct emitter *e, int result)
+{
+	if (result < 0 && e->rc == 0)
+		e->rc = error_no_memory(e->err);
+}
+
+static void add(struct emitter *e, enum record_type type, const void *row)
+{
+	check_memory(e, batch_add(&e->batch, type, row));
+}
+
+static void put_chunk(struct emitter *e, int64_t settled_ns)
+{
+	e->batch.settled_ns = settled_ns;
+	if (e->rc == 0)
+		e->rc = writer_put(e->writer, &e->batch, e->err);
+}
+
+static void open_stream(struct emitter *e, enum stream_role role, int64_t rank, int64_t pid)
+{
+	struct stream_record identity = {
+		.role = role,
+		.job = "import",
+		.host = "",
+		.boot_id = "",
+		.pid = pid,
+		.start_ns = e->start_ns,
+		.rank = rank,
+		.local_rank = -1,
+		.imported = 1,
+		.program = "",
+	};
+
+	if (e->rc == 0)
+		e->rc = writer_open(&e->writer, e->folder, &identity, e->err);
+	add(e, RECORD_FACT, &(struct fact_record){ "gputap_version", GPUTAP_VERSION });
+	add(e, RECORD_WINDOW, &(struct window_record){ e->start_ns, e->end_ns, 1, 0, "imported" });
+	for (size_t i = 0; !e->warned && i < intern_count(&e->in->warnings); i++)
+		add(e, RECORD_NOTICE,
+		    &(struct notice_record){ e->start_ns, intern_key(&e->in->warnings, i) });
+	e->warned = true;
+}
+
+static void close_stream(struct emitter *e)
+{
+	int rc;
+
+	add(e, RECORD_END, &(struct end_record){ .time_ns = e->end_ns, .exit_status = -1 });
+	put_chunk(e, e->end_ns);
+	rc = writer_close(e->writer, e->rc < 0 ? NULL : e->err);
+	e->rc = e->rc < 0 ? e->rc : rc;
+	e->writer = NULL;
+	intern_free(&e->devices);
+}
+
+static void describe_gpu(struct emitter *e, const struct intake_gpu *gpu)
+{
+	size_t known = intern_count(&e->devices);
+
+	check_memory(e, intern_add_text(&e->devices, gpu->device.gpu));
+	if (intern_count(&e->devices) > known)
+		add(e, RECORD_DEVICE, &gpu->device);
+}
+
+static const struct sort_key *next_row(struct emitter *e, struct sorter *sorter)
+{
+	const struct sort_key *row = NULL;
+
+	if (e->rc == 0)
+		e->rc = sorter_next(sorter, &row, e->err);
+	return row;
+}
+
+static void add_launch(struct emitter *e, const struct intake_launch *row)
+{
+	const struct intake_shape *shape = intern_key(&e->in->shapes, (size_t)row->shape);
+	const struct intake_gpu *gpu = &e->in->gpus.at[shape->gpu];
+	struct shape_record record = shape->record;
+	int index;
+
+	if (batch_is_full(&e->batch))
+		put_chunk(e, row->key.start_ns);
+	describe_gpu(e, gpu);
+	record.gpu = gpu->device.gpu;
+	index = batch_add_shape(&e->batch, &record);
+	check_memory(e, index);
+	add(e, RECORD_LAUNCH,
+	    &(struct launch_record){ row->key.start_ns, row->key.end_ns, index, row->correlation,
+				     row->graph_node });
+}
+
+static void write_launches(struct emitter *e)
+{
+	const struct sort_key *row = next_row(e, &e->in->launches);
+
+	while (row) {
+		uint32_t number = row->group;
+		const struct intake_process *process = intern_key(&e->in->processes, number);
+
+		open_stream(e, ROLE_AGENT, process->rank, process->pid);
+		for (; row && row->group == number; row = next_row(e, &e->in->launches))
+			add_launch(e, (const struct intake_launch *)row);
+		close_stream(e);
+	}
+}
+
+static size_t usual_place(const char *name)
+{
+	static const char *const usual[] = {
+		COUNTER_DRAM_READ,     COUNTER_DRAM_WRITE,   COUNTER_L2_SECTORS,
+		COUNTER_L2_HITS,       COUNTER_SM_ACTIVE,    COUNTER_INSTRUCTIONS,
+		COUNTER_TENSOR_ACTIVE, COUNTER_WARPS_ACTIVE,
+	};
+	size_t place = 0;
+
+	while (place < ARRAY_SIZE(usual) && strcmp(usual[place], name) != 0)
+		place++;
+	return place;
+}
+
+/* The order of a file's columns must not show in a report. */
+static int compare_counters(const void *left, const void *right)
+{
+	const char *a = *(const char *const *)left, *b = *(const char *const *)right;
+	size_t a_place = usual_place(a), b_place = usual_place(b);
+
+	return a_place != b_place ? COMPARE(a_place, b_place) : strcmp(a, b);
+}
+
+static void start_run(const struct intake *in, struct sample_run *run, uint32_t group)
+{
+	*run = (struct sample_run){ .gpu = &in->gpus.at[group / INTAKE_SOURCES],
+				    .source = group % INTAKE_SOURCES };
+	for (size_t i = 0; i < intern_count(&in->counters); i++) {
+		if (run->gpu->has_counter[run->source][i / BITS_PER_WORD] >> i % BITS_PER_WORD & 1)
+			run->names[run->n_counters++] = intern_key(&in->counters, i);
+	}
+	qsort(run->names, run->n_counters, sizeof(run->names[0]), compare_counters);
+	for (size_t i = 0; i < run->n_counters; i++)
+		run->places[intern_find(&in->counters, run->names[i], strlen(run->names[i]))] =
+			(int)i;
+}
+
+static void close_gap(struct emitter *e, struct sample_run *run)
+{
+	if (run->gap.kind)
+		add(e, RECORD_GAP, &run->gap);
+	run->gap.kind = 0;
+}
+
+static void mark_state(struct emitter *e, struct sample_run *run)
+{
+	static const struct gap_record gaps[] = {
+		[STATE_SHARED] = { .kind = GAP_FOREIGN, .cause = "marked as shared in the import" },
+		[STATE_UNTRACED] = { .kind = GAP_DROPPED,
+				     .cause = "marked as untraced in the import" },
+	};
+
+	if (run->gap.kind != gaps[run->state].kind) {
+		close_gap(e, run);
+		run->gap = gaps[run->state];
+		run->gap.gpu = run->gpu->device.gpu;
+		run->gap.start_ns = run->start_ns;
+	}
+	run->gap.end_ns = run->key.end_ns;
+}
+
+static int compare_lengths(const void *a, const void *b)
+{
+	return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+/* The interval is not in the files: the middle length of a chunk's first samples stands for it. */
+static void put_samples(struct emitter *e)
+{
+	int64_t lengths[15];
+	size_t n = MIN(e->batch.samples.n, ARRAY_SIZE(lengths));
+
+	for (size_t i = 0; i < n; i++)
+		lengths[i] = e->batch.samples.at[i].end_ns - e->batch.samples.at[i].start_ns;
+	qsort(lengths, n, sizeof(lengths[0]), compare_lengths);
+	if (n && e->batch.runs.n)
+		e->batch.runs.at->interval_ns = lengths[n / 2];
+	put_chunk(e, 0); /* another source's samples may follow, from the start again */
+}
+
+static void add_pending(struct emitter *e, struct sample_run *run)
+{
+	if (!run->pending || e->rc < 0)
+		return;
+	if (!e->batch.runs.n) {
+		add(e, RECORD_RUN, &(struct run_record){ run->gpu->device.gpu, 1, run->source, 0 });
+		for (size_t i = 0; i < run->n_counters; i++) {
+			struct counter_record counter = counter_describe(run->names[i]);
+
+			add(e, RECORD_COUNTER, &counter);
+		}
+	}
+	check_memory(e, batch_add_sample(&e->batch, run->start_ns, run->key.end_ns, run->values));
+	mark_state(e, run);
+	if (batch_is_full(&e->batch))
+		put_samples(e);
+}
+
+static void refuse_overlap(struct emitter *e, const struct sample_run *run,
+			   const struct intake_sample *sample)
+{
+	if (e->rc == 0)
+		e->rc = error_say(e->err, EBADMSG,
+				  "%s: line %" PRId64
+				  ": the sample covers the same time as the one "
+				  "in %s: line %" PRId64 "; if they are of two GPUs, add a 'gpu' "
+				  "column",
+				  sample->origin.path, sample->origin.line, run->origin.path,
+				  run->origin.line);
+}
+
+static void begin_sample(struct emitter *e, struct sample_run *run,
+			 const struct intake_sample *sample)
+{
+	const struct sort_key *key = &sample->key;
+	int64_t overlap_ns = run->pending ? MAX(0, run->key.end_ns - key->start_ns) : 0;
+
+	if ((double)overlap_ns > OVERLAP_TOLERANCE * (double)(key->end_ns - key->start_ns))
+		refuse_overlap(e, run, sample);
+	add_pending(e, run);
+	run->pending = true;
+	run->key = *key;
+	run->origin = sample->origin;
+	run->start_ns = key->start_ns + overlap_ns;
+	run->state = STATE_PLAIN;
+	for (size_t i = 0; i < run->n_counters; i++)
+		run->values[i] = NAN;
+}
+
+/* Rows with the same times and other counters, as from two files, are one sample. */
+static void take_sample(struct emitter *e, struct sample_run *run,
+			const struct intake_sample *sample)
+{
+	if (!run->pending || sample->key.start_ns != run->key.start_ns ||
+	    sample->key.end_ns != run->key.end_ns)
+		begin_sample(e, run, sample);
+	run->state = MAX(run->state, sample->state);
+	for (int i = 0; i < sample->n_values; i++) {
+		double *value = &run->values[run->places[sample->values[i].counter]];
+
+		if (!isnan(*value))
+			refuse_overlap(e, run, sample);
+		*value = sample->values[i].value;
+	}
+}
+
+static const struct sort_key *write_run(struct emitter *e, const struct sort_key *row)
+{
+	uint32_t group = row->group;
+	struct sample_run run;
+
+	start_run(e->in, &run, group);
+	describe_gpu(e, run.gpu);
+	for (; row && row->group == group; row = next_row(e, &e->in->samples))
+		take_sample(e, &run, (const struct intake_sample *)row);
+	add_pending(e, &run);
+	close_gap(e, &run);
+	put_samples(e);
+	return row;
+}
+
+static void write_samples(struct emitter *e)
+{
+	const struct sort_key *row = next_row(e, &e->in->samples);
+
+	while (row) {
+		uint32_t gpu = row->group / INTAKE_SOURCES;
+
+		open_stream(e, ROLE_SAMPLER, -1, 0);
+		while (row && row->group / INTAKE_SOURCES == gpu)
+			row = write_run(e, row);
+		close_stream(e);
+	}
+}
+
+static void cover(struct emitter *e, const struct extent *extent)
+{
+	if (!extent->first.path)
+		return;
+	e->start_ns = MIN(e->start_ns, extent->start_ns);
+	e->end_ns = MAX(e->end_ns, extent->end_ns);
+}
+
+int intake_write(struct intake *in, const char *job_folder, struct error *err)
+{
+	/* A window that ends at 0 would read as open. */
+	struct emitter e = { in, job_folder, err, .start_ns = INT64_MAX, .end_ns = 1 };
+
+	vec_each (gpu, &in->gpus) {
+		cover(&e, &gpu->launches);
+		cover(&e, &gpu->samples);
+	}
+	write_samples(&e);
+	write_launches(&e);
+	batch_free(&e.batch);
+	return e.rc;
+}
