@@ -11,6 +11,7 @@
 #define MAX_PAIRS 32
 #define CLEARLY_BETTER 4
 #define TIMER_GRAIN_NS 1000
+#define MAX_SHIFT_NS (RECORD_MAX_TIME_NS / 2) /* so that no sum of times overflows */
 
 struct fit {
 	int64_t shift_ns;
@@ -32,6 +33,8 @@ static struct fit fit_lag(const struct rank_member *from, const struct rank_memb
 		int64_t difference_ns = from->digest->ends.at[from->group->first_end + at + lag] -
 					to->digest->ends.at[to->group->first_end + at];
 
+		if (llabs(difference_ns) > MAX_SHIFT_NS)
+			return (struct fit){ 0, INFINITY };
 		/* Clocks can be years apart, which a double holds only to the microsecond. */
 		if (i == 0)
 			base_ns = difference_ns;
@@ -105,7 +108,8 @@ static bool align_communicator(struct host_clock *hosts, const struct rank_membe
 		if (host->aligned)
 			continue;
 		fit = fit_members(from, &members[i]);
-		if (fit.error_ns + (double)reference->error_ns > HOST_CLOCKS_MAX_ERROR_NS)
+		if (fit.error_ns + (double)reference->error_ns > HOST_CLOCKS_MAX_ERROR_NS ||
+		    llabs(reference->shift_ns + fit.shift_ns) > MAX_SHIFT_NS)
 			continue;
 		*host = (struct host_clock){ true, reference->shift_ns + fit.shift_ns,
 					     reference->error_ns + (int64_t)fit.error_ns };

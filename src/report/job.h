@@ -108,7 +108,8 @@ struct job {
 	int64_t unreadable_streams;
 	uint32_t types; /* RECORD_BIT of all that it holds */
 	bool imported;
-	bool hosts_aligned; /* whoever sets the hosts' shifts sets this */
+	bool hosts_aligned;	    /* whoever sets the hosts' shifts sets this */
+	int64_t alignment_error_ns; /* how far off aligned hosts may still be */
 
 	struct intern strings;
 	struct intern gpu_names, counter_names; /* numbered like `gpus` and `counters` */
