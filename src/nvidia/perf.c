@@ -1,0 +1,229 @@
+#include "nvidia/perf.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "nvidia/cuda.h"
+#include "nvidia/cupti_find.h"
+#include "nvidia/perf_calls.h"
+
+#define REQUIRED(name) SYMBOL(struct perf_calls, name)
+#define OPTIONAL(name) OPTIONAL_SYMBOL(struct perf_calls, name)
+
+struct perf_calls perf_calls;
+
+static const struct symbol version_symbol[] = { REQUIRED(cuptiGetVersion), { 0 } };
+
+static const struct symbol symbols[] = {
+	OPTIONAL(cuptiGetResultString),
+	REQUIRED(cuptiProfilerInitialize),
+	OPTIONAL(cuptiProfilerDeviceSupported),
+	REQUIRED(cuptiDeviceGetChipName),
+	REQUIRED(cuptiProfilerHostInitialize),
+	REQUIRED(cuptiProfilerHostDeinitialize),
+	REQUIRED(cuptiProfilerHostConfigAddMetrics),
+	REQUIRED(cuptiProfilerHostGetConfigImageSize),
+	REQUIRED(cuptiProfilerHostGetConfigImage),
+	REQUIRED(cuptiProfilerHostGetNumOfPasses),
+	REQUIRED(cuptiProfilerHostEvaluateToGpuValues),
+	OPTIONAL(cuptiProfilerHostGetSupportedChips),
+	OPTIONAL(cuptiProfilerHostGetBaseMetrics),
+	OPTIONAL(cuptiProfilerHostGetSubMetrics),
+	REQUIRED(cuptiPmSamplingEnable),
+	REQUIRED(cuptiPmSamplingDisable),
+	REQUIRED(cuptiPmSamplingSetConfig),
+	REQUIRED(cuptiPmSamplingStart),
+	REQUIRED(cuptiPmSamplingStop),
+	REQUIRED(cuptiPmSamplingDecodeData),
+	REQUIRED(cuptiPmSamplingGetCounterDataSize),
+	REQUIRED(cuptiPmSamplingCounterDataImageInitialize),
+	REQUIRED(cuptiPmSamplingGetCounterDataInfo),
+	REQUIRED(cuptiPmSamplingCounterDataGetSampleInfo),
+	{ 0 },
+};
+
+/* The first CUPTI that knows a chip, by compute capability as major x 10 + minor. */
+static const struct {
+	int from, to;
+	uint32_t version;
+} first_versions[] = {
+	{ 0, 90, CUPTI_12_6 },	  { 100, 101, CUPTI_12_8 }, { 120, 120, CUPTI_12_8 },
+	{ 103, 103, CUPTI_12_9 }, { 121, 121, CUPTI_12_9 },
+};
+
+/* The parts of CUPTI that are libraries of their own. */
+static const char *const companions[] = { "libnvperf_host.so", "libnvperf_target.so" };
+
+int perf_check(CUptiResult status, const char *call, struct error *err)
+{
+	const char *words = NULL;
+	int code = EIO;
+
+	if (status == CUPTI_SUCCESS)
+		return 0;
+	if (status == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES)
+		code = EACCES;
+	else if (status == CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES)
+		code = EPERM;
+	else if (status == CUPTI_ERROR_HARDWARE_BUSY)
+		code = EBUSY;
+	else if (status == CUPTI_ERROR_OUT_OF_MEMORY)
+		code = ENOMEM;
+	else if (status == CUPTI_ERROR_NOT_SUPPORTED || status == CUPTI_ERROR_NOT_COMPATIBLE)
+		code = ENOTSUP;
+	if (perf_calls.cuptiGetResultString)
+		perf_calls.cuptiGetResultString(status, &words);
+	return error_say(err, code, "%s gave status %d, %s", call, (int)status,
+			 words ? words : "which has no name");
+}
+
+static uint32_t first_version(const struct device_record *device)
+{
+	int64_t capability = device ? device->compute_major * 10 + device->compute_minor : 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(first_versions); i++)
+		if (capability >= first_versions[i].from && capability <= first_versions[i].to)
+			return first_versions[i].version;
+	return CUPTI_13_0;
+}
+
+static void name_version(uint32_t version, char *out, size_t size)
+{
+	if (version >= CUPTI_13_0)
+		snprintf(out, size, "%u.%u", version / 10000, version / 100 % 100);
+	else if (version >= CUPTI_12_9)
+		snprintf(out, size, "12.9");
+	else
+		snprintf(out, size,
+			 version >= CUPTI_12_8	 ? "12.8"
+			 : version >= CUPTI_12_6 ? "12.6"
+						 : "before 12.6");
+}
+
+static int check_version(const struct perf_library *library, const struct device_record *device,
+			 struct error *err)
+{
+	uint32_t version = perf_calls.version;
+	int major = version >= CUPTI_13_0 ? (int)(version / 10000) : 12;
+	int driver = cuda_driver_version();
+	char needed[16];
+
+	name_version(first_version(device), needed, sizeof(needed));
+	if (version < first_version(device))
+		return error_say(err, ENOENT, "%s is too old: its version is %s, and %s is needed",
+				 library->path, library->version, needed);
+	if (driver > 0 && major > driver / 1000)
+		return error_say(err, ENOENT,
+				 "%s is version %s, too new for a driver of CUDA %d.%d",
+				 library->path, library->version, driver / 1000, driver / 10 % 100);
+	return 0;
+}
+
+static int try_library(const char *path, const struct device_record *device,
+		       struct perf_library *out, struct error *err)
+{
+	void *handle = library_open(path, err);
+	int rc;
+
+	if (!handle)
+		return -ELIBACC;
+	perf_calls = (struct perf_calls){ 0 };
+	rc = library_bind(handle, path, version_symbol, &perf_calls, err);
+	if (rc == 0)
+		rc = PERF_CALL(cuptiGetVersion, &perf_calls.version, err);
+	if (rc < 0)
+		return rc;
+	snprintf(out->path, sizeof(out->path), "%s", path);
+	name_version(perf_calls.version, out->version, sizeof(out->version));
+	out->mixes_up_gpus = perf_calls.version < CUPTI_12_8;
+	rc = check_version(out, device, err);
+	return rc < 0 ? rc : library_bind(handle, path, symbols, &perf_calls, err);
+}
+
+int perf_choose(const struct cupti_hints *hints, const struct device_record *device,
+		struct perf_library *out, struct error *err)
+{
+	bool named = hints->named && *hints->named;
+	struct intern candidates = { 0 };
+	struct error why, first = { "" };
+	int rc = -ENOENT;
+
+	*out = (struct perf_library){ 0 };
+	cupti_find(hints, &candidates);
+	for (size_t i = 0; i < intern_count(&candidates) && rc < 0; i++) {
+		const char *path = intern_key(&candidates, i);
+
+		rc = try_library(path, device, out, &why);
+		if (rc < 0 && !*first.text && (rc != -ELIBACC || named || strchr(path, '/')))
+			first = why;
+	}
+	intern_free(&candidates);
+	if (rc < 0 && *first.text)
+		return error_say(err, ENOENT, "no usable CUPTI was found (%s)", first.text);
+	if (rc < 0)
+		return error_say(err, ENOENT, "no CUPTI was found");
+	if (named)
+		snprintf(out->passed_over, sizeof(out->passed_over), "%s", first.text);
+	return 0;
+}
+
+/*
+ * CUPTI asks the loader for its companions by name alone, which finds none in a pip wheel and the
+ * wrong ones beside another toolkit. Once loaded from its own folder, they are what it gets.
+ */
+int perf_load(const struct perf_library *library, struct error *err)
+{
+	const char *slash = strrchr(library->path, '/');
+
+	for (size_t i = 0; slash && i < ARRAY_SIZE(companions); i++) {
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%.*s/%s", (int)(slash - library->path), library->path,
+			 companions[i]);
+		if (access(path, F_OK) == 0 && !library_open(path, err))
+			return -ENOENT;
+	}
+	return 0;
+}
+
+int perf_start(int device, char *chip, size_t size, struct error *err)
+{
+	PARAMS(CUpti_Profiler_Initialize_Params, start);
+	PARAMS(CUpti_Device_GetChipName_Params, name, .deviceIndex = (size_t)device);
+	int rc = PERF_CALL(cuptiProfilerInitialize, &start, err);
+
+	if (rc == 0)
+		rc = PERF_CALL(cuptiDeviceGetChipName, &name, err);
+	if (rc == 0)
+		snprintf(chip, size, "%s", name.pChipName);
+	return rc;
+}
+
+static bool forbids(CUpti_Profiler_Support_Level level)
+{
+	return level == CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED ||
+	       level == CUPTI_PROFILER_CONFIGURATION_DISABLED;
+}
+
+const char *perf_obstacle(int device)
+{
+	PARAMS(CUpti_Profiler_DeviceSupported_Params, is, .cuDevice = device,
+	       .api = CUPTI_PROFILER_PM_SAMPLING);
+
+	if (!perf_calls.cuptiProfilerDeviceSupported ||
+	    perf_calls.cuptiProfilerDeviceSupported(&is) != CUPTI_SUCCESS)
+		return NULL;
+	if (forbids(is.vGpu))
+		return "it is a virtual GPU";
+	if (forbids(is.confidentialCompute))
+		return "it is in confidential-computing mode";
+	if (forbids(is.sli))
+		return "SLI is switched on";
+	if (forbids(is.cmp))
+		return "it is a mining card";
+	if (forbids(is.wsl))
+		return "this WSL is too old";
+	return forbids(is.architecture) ? "this CUPTI does not support its chip" : NULL;
+}
