@@ -3,20 +3,28 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 CUDA_HOME ?= /usr/local/cuda
-NVIDIA_INCLUDES ?= $(wildcard $(CUDA_HOME)/include $(CUDA_HOME)/extras/CUPTI/include)
+
+# scripts/setup puts what the system lacks here. Its NVIDIA headers come before an older toolkit's.
+DEPS := $(CURDIR)/.deps
+export PATH := $(PATH):$(DEPS)/conda/bin
+NVIDIA_INCLUDES ?= $(DEPS)/nvidia/include $(CUDA_HOME)/include $(CUDA_HOME)/extras/CUPTI/include
+DEPS_INCLUDES ?= $(DEPS)/conda/include $(DEPS)/debian/usr/include
+
+# $(call library,NAME): the static archive if there is one, or else a shared library.
+library = $(shell CC='$(CC)' scripts/find-library $(1))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 # cupti_profiler_host.h includes <string>; compat/ holds an empty one so that it compiles as C.
 ALL_CPPFLAGS := -D_GNU_SOURCE -Isrc -I$(BUILD)/gen -isystem src/nvidia/compat \
-	$(addprefix -isystem ,$(NVIDIA_INCLUDES)) $(CPPFLAGS)
+	$(addprefix -isystem ,$(NVIDIA_INCLUDES)) $(addprefix -idirafter ,$(DEPS_INCLUDES)) $(CPPFLAGS)
 ALL_CFLAGS := -std=c17 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -pthread \
 	$(WARNINGS) $(SANITIZERS) $(CFLAGS)
 ALL_LDFLAGS := -pthread -Wl,--gc-sections $(SANITIZERS) $(LDFLAGS)
 
-AGENT_LIBS := -l:libzstd.a -ldl
-CLI_LIBS := -l:libzstd.a -l:libjansson.a -l:libsqlite3.a -l:libprotobuf-c.a -l:libiberty.a -ldl -lm
+AGENT_LIBS = $(call library,zstd) -ldl
+CLI_LIBS = $(call library,zstd jansson sqlite3 protobuf-c iberty) -ldl -lm
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 AGENT_SOURCES := $(wildcard src/agent/*.c)
@@ -25,7 +33,7 @@ CORE := $(BUILD)/libcore.a
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%.c,$(wildcard tests/unit/*.c))
 
-.PHONY: all unit clean
+.PHONY: all unit unit-programs clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -49,7 +57,9 @@ comma := ,
 
 $(BUILD)/tests/test_%: $(BUILD)/obj/tests/unit/test_%.o $(call objects,$(UNIT_SUPPORT)) $(CORE)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_LDFLAGS) $^ $(CLI_LIBS) -lcmocka -o $@
+	$(CC) $(ALL_LDFLAGS) $^ $(CLI_LIBS) $(call library,cmocka) -o $@
+
+unit-programs: $(UNIT_TESTS)
 
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
@@ -57,5 +67,13 @@ unit: $(UNIT_TESTS)
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard mk/*.mk)
+# Being included, this is made before anything else, once for each build folder.
+$(BUILD)/setup.mk:
+	@CC='$(CC)' CUDA_HOME='$(CUDA_HOME)' CPPFLAGS='$(CPPFLAGS)' scripts/setup --local build
+	@mkdir -p $(@D) && touch $@
+
+ifneq ($(MAKECMDGOALS),clean)
+include $(BUILD)/setup.mk
+endif
+include $(wildcard mk/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import shutil
 import signal
 import struct
@@ -19,6 +20,7 @@ BUILD = ROOT / os.environ.get("GPUTAP_BUILD", "build")
 GPUTAP = BUILD / "gputap"
 FAKES = BUILD / "fakes"
 TIMEOUT_S = 60
+SANITIZED = GPUTAP.exists() and re.search(rb"__[at]san_init", GPUTAP.read_bytes()) is not None
 
 # Inherited, these would make a test depend on where it runs.
 FOREIGN_PREFIXES = ("CUDA_", "NVTX_", "SLURM", "OMPI_", "PMI", "GPUTAP_", "CONDA_", "VIRTUAL_ENV")
@@ -167,8 +169,9 @@ class Machine:
     def counter_owner(self, gpu=0):
         """The pid that holds this GPU's counters, or None."""
         layout = "hhqqi4x"
+        question = struct.pack(layout, fcntl.F_WRLCK, 0, 0, 0, 0)
         with (self.state / f"owner{gpu}").open("a") as file:
-            answer = fcntl.fcntl(file, fcntl.F_GETLK, struct.pack(layout, fcntl.F_WRLCK, 0, 0, 0, 0))
+            answer = fcntl.fcntl(file, fcntl.F_GETLK, question)
         kind, *_, pid = struct.unpack(layout, answer)
         return None if kind == fcntl.F_UNLCK else pid
 

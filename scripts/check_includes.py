@@ -1,0 +1,63 @@
+"""Checks which folders of src/ include which, so that reports never depend on a GPU."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# A folder may include only itself and those before it.
+ORDER = (
+    "base recording metrics nvidia control agent sampler supervise "
+    "analysis report import output cli"
+).split()
+NO_GPU = ORDER[ORDER.index("analysis") : ORDER.index("cli")]
+INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.MULTILINE)
+NVIDIA_HEADER = re.compile(r"cuda|cupti|nvml|nvtx|nvperf|nccl", re.IGNORECASE)
+
+
+def includes(src: Path, path: Path) -> Iterator[Path]:
+    """The project's files that this file includes."""
+    for _, name in INCLUDE.findall(path.read_text()):
+        for candidate in (path.parent / name, src / name):
+            if candidate.is_file():
+                yield candidate.resolve()
+                break
+
+
+def reachable(src: Path, path: Path) -> set[Path]:
+    found: set[Path] = set()
+    pending = [path]
+    while pending:
+        fresh = set(includes(src, pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def problems(src: Path, path: Path) -> Iterator[str]:
+    def folder_of(file: Path) -> str:
+        return file.relative_to(src).parts[0]
+
+    folder = folder_of(path)
+    if folder not in ORDER:
+        yield f"lies in none of the folders {', '.join(ORDER)}"
+        return
+    for included in includes(src, path):
+        if folder_of(included) not in ORDER[: ORDER.index(folder) + 1]:
+            yield f"includes {included.relative_to(src)}, from a later folder"
+    for bracket, name in INCLUDE.findall(path.read_text()):
+        if folder != "nvidia" and bracket == "<" and NVIDIA_HEADER.match(name):
+            yield f"includes NVIDIA's {name}"
+    if folder in NO_GPU and any(folder_of(file) == "nvidia" for file in reachable(src, path)):
+        yield "reaches src/nvidia"
+
+
+def main(src: Path) -> int:
+    files = sorted(src.rglob("*.[ch]"))
+    found = [f"{path}: {problem}" for path in files for problem in problems(src, path)]
+    print("\n".join(found) or f"{len(files)} files are in order")
+    return 1 if found or not files else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1] if len(sys.argv) > 1 else "src").resolve()))
