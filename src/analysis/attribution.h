@@ -23,8 +23,9 @@ struct attribution_setup {
 	bool overlap;	  /* fill `besides` */
 
 	/*
-	 * If set, called in the last pass for every launch, in the order of the timeline, with the
-	 * tally of that launch alone (its `durations` empty). A negative return ends the run.
+	 * If set, called in the last pass for every launch, with the tally of that launch alone
+	 * (its `durations` empty). Launches come in the order of the timeline, but one that
+	 * outlasts 65,536 later ones comes when it ends. A negative return ends the run.
 	 */
 	int (*each_launch)(void *context, const struct timeline_launch *launch,
 			   const struct tally *tally, struct error *err);

@@ -2,6 +2,9 @@
 #pragma once
 #include <stdint.h>
 
+#define DURATION_BITS 7 /* an octave has 2^7 bins */
+#define DURATION_BINS (64 << DURATION_BITS)
+
 struct durations {
 	int64_t count, min_ns, max_ns;
 	double sum_squares; /* ns squared, for the standard deviation */
@@ -16,3 +19,11 @@ void durations_free(struct durations *d);
 
 /* The duration that `share` (0.5, 0.99) of the launches do not exceed. NaN when empty. */
 double durations_quantile(const struct durations *d, double share);
+
+/* Bins rise with `ns`, 2^bits to an octave. Below 2^bits each nanosecond has its own. */
+static inline uint32_t duration_bin(int64_t ns, int bits)
+{
+	int shift = 63 - __builtin_clzll((uint64_t)ns | 1U << bits) - bits;
+
+	return (uint32_t)(((uint64_t)shift << bits) + ((uint64_t)ns >> shift));
+}

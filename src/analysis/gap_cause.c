@@ -7,8 +7,9 @@
 #include "base/macros.h"
 
 #define MAX_CALLS 100000
-#define LAUNCH_LATENCY_NS (20 * NS_PER_US) /* from a call's return to its kernel's start, at most \
-					    */
+#define LAUNCH_LATENCY_NS                                                       \
+	(20 * NS_PER_US) /* from a call's return to its kernel's start, at most \
+			  */
 /* A framework spends about this between two launches, and the second after a synchronize. */
 #define DISPATCH_NS (100 * NS_PER_US)
 #define RESUME_NS (500 * NS_PER_US)

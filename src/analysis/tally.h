@@ -12,6 +12,8 @@
 struct buf;
 struct error;
 
+#define RIVALS 7 /* other models that the samples also allow */
+
 enum quality {
 	QUALITY_MEASURED,
 	QUALITY_ESTIMATED,
@@ -42,8 +44,9 @@ struct figure {
 struct tally_counter {
 	double total; /* what it was given of the samples; of a gauge, level times nanoseconds */
 	double covered_ns, covered_launches; /* how much of it ran while this counter was read */
-	double rival[3];		     /* how much more each rival model gives it */
-	double doubt;			     /* half-width from noise and the clocks */
+	double rival[RIVALS];		     /* how much more each rival model gives it */
+	double doubt;			     /* half-width for errors that all models share */
+	double scatter;			     /* variance from launch to launch */
 	double tied_own, tied_others; /* done in lockstep: by it, and by its partners meanwhile */
 	double mixed_ns, shared_ns, tied_ns; /* parts of covered_ns */
 	double in_l2_ns, write_back_ns, writes_later_ns;
@@ -64,6 +67,8 @@ struct tally {
 int tally_add(struct tally *sum, const struct tally *more, const uint32_t *map);
 /* Adds the counters alone, for the same launches seen against another source of samples. */
 int tally_add_counters(struct tally *sum, const struct tally *more, const uint32_t *map);
+void tally_counter_add(struct tally_counter *sum, const struct tally_counter *more);
+int tally_widen(struct tally *t, size_t n_counters); /* adds empty counters; 0 or -ENOMEM */
 void tally_free(struct tally *t);
 
 /* Appends bytes that mean the same on any machine. tally_unpack advances *at, or gives -EBADMSG. */
@@ -81,3 +86,11 @@ struct figure tally_per_second(const struct tally *t, size_t counter);
 struct figure tally_share(const struct tally *t, size_t part, size_t whole);
 /* above / below for any two counters: instructions per cycle. NaN when `below` is 0. */
 struct figure tally_ratio(const struct tally *t, size_t above, size_t below);
+
+/* Times from a file can each be near 2^62, so their sum stops at the largest value. */
+static inline int64_t tally_sum_ns(int64_t a, int64_t b)
+{
+	int64_t sum;
+
+	return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+}

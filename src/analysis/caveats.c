@@ -1,0 +1,79 @@
+/*
+ * L2 keeps written data until it needs the room, so up to its whole size may be written to DRAM
+ * during a later launch. Counters cannot say whose data it is; they only bound how much it can be.
+ */
+#include "analysis/caveats.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "base/macros.h"
+
+#define USUAL_L2_BYTES 50e6 /* where the size was not recorded */
+#define SECTOR_BYTES 32
+#define IN_L2_SHARE 0.25       /* of its L2 traffic reaches DRAM, at most */
+#define HARMLESS_SHARE 0.1     /* of a figure */
+#define NOTICEABLE_WRITES 0.02 /* of its DRAM traffic */
+#define FLUSHING_L2S 2.0 /* this many times L2's size in traffic pushes out a launch's own writes \
+			  */
+
+struct traffic {
+	double read, written, l2;
+};
+
+static double per_launch(const struct fit *fit, const struct launch_class *c, int channel)
+{
+	return channel == NO_CHANNEL ? 0 : fit_per_launch(fit, c, (size_t)channel);
+}
+
+/* `others` is what all other rows write, for each launch of this one. */
+static unsigned judge(struct traffic t, double others, double l2_bytes)
+{
+	double dram = t.read + t.written, foreign = fmin(others, l2_bytes);
+	unsigned caveats = 0;
+
+	if (dram < IN_L2_SHARE * t.l2 && dram < l2_bytes)
+		caveats |= CAVEAT_IN_L2;
+	if (foreign <= HARMLESS_SHARE * t.written || foreign <= NOTICEABLE_WRITES * dram)
+		return caveats;
+	if (t.written > NOTICEABLE_WRITES * dram)
+		caveats |= CAVEAT_WRITE_BACK;
+	if (dram < FLUSHING_L2S * l2_bytes)
+		caveats |= CAVEAT_WRITES_LATER;
+	return caveats;
+}
+
+int caveats_find(struct caveats *out, const struct attribution_setup *setup,
+		 const struct channels *channels, const struct model *m, const struct fit *fit)
+{
+	int sectors = channels_find(channels, setup, "l2_sectors");
+	int hits = sectors == NO_CHANNEL ? NO_CHANNEL : channels->list.at[sectors].part;
+	double l2_bytes = setup->l2_bytes > 0 ? (double)setup->l2_bytes : USUAL_L2_BYTES;
+	struct row_sum {
+		double launches, written;
+	} *rows = calloc(m->survey.rows.n + 1, sizeof(*rows));
+	double all_written = 0;
+
+	out->read = channels_find(channels, setup, "dram_read_bytes");
+	out->write = channels_find(channels, setup, "dram_write_bytes");
+	out->of_class = calloc(m->classes.n + 1, 1);
+	if (!rows || !out->of_class) {
+		free(rows);
+		return -ENOMEM;
+	}
+	vec_each (c, &m->classes) {
+		rows[c->row].launches += c->launches;
+		rows[c->row].written += c->launches * per_launch(fit, c, out->write);
+		all_written += c->launches * per_launch(fit, c, out->write);
+	}
+	vec_each (c, &m->classes) {
+		struct traffic t = { per_launch(fit, c, out->read), per_launch(fit, c, out->write),
+				     SECTOR_BYTES * (per_launch(fit, c, sectors) +
+						     per_launch(fit, c, hits)) };
+		double others = (all_written - rows[c->row].written) / rows[c->row].launches;
+
+		out->of_class[c - m->classes.at] = (uint8_t)judge(t, others, l2_bytes);
+	}
+	free(rows);
+	return 0;
+}

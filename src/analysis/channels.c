@@ -1,0 +1,62 @@
+#include "analysis/channels.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+int channels_find(const struct channels *c, const struct attribution_setup *setup, const char *name)
+{
+	for (size_t i = 0; name && i < c->list.n; i++)
+		if (strcmp(setup->counters[c->list.at[i].counter].name, name) == 0)
+			return (int)i;
+	return NO_CHANNEL;
+}
+
+static bool is_single(const struct channel *c)
+{
+	return c->part == NO_CHANNEL && c->whole == NO_CHANNEL;
+}
+
+int channels_init(struct channels *c, const struct attribution_setup *setup)
+{
+	for (size_t i = 0; i < setup->n_counters; i++)
+		if (setup->counters[i].kind == COUNTER_WORK &&
+		    vec_push(&c->list, (struct channel){ i, NO_CHANNEL, NO_CHANNEL }) < 0)
+			return -ENOMEM;
+	for (int i = 0; i < (int)c->list.n; i++) {
+		struct channel *part = &c->list.at[i];
+		int whole = channels_find(c, setup, setup->counters[part->counter].part_of);
+
+		if (whole != NO_CHANNEL && whole != i && is_single(part) &&
+		    is_single(&c->list.at[whole])) {
+			part->whole = whole;
+			c->list.at[whole].part = i;
+		}
+	}
+	return 0;
+}
+
+void channels_free(struct channels *c)
+{
+	vec_free(&c->list);
+}
+
+static double count_of(const struct channels *c, int channel, const double *values)
+{
+	double value = channel == NO_CHANNEL ? NAN : values[c->list.at[channel].counter];
+
+	if (!isfinite(value))
+		return NAN;
+	return value > 0 ? value : 0;
+}
+
+double channels_count(const struct channels *c, size_t channel, const double *values)
+{
+	double own = count_of(c, (int)channel, values);
+	double part = count_of(c, c->list.at[channel].part, values);
+	double whole = count_of(c, c->list.at[channel].whole, values);
+
+	if (!isnan(part))
+		return own < part ? 0 : own - part;
+	return own > whole ? whole : own;
+}

@@ -1,0 +1,146 @@
+#include "analysis/survey.h"
+
+#include <string.h>
+
+#include "analysis/attribution.h"
+#include "analysis/lanes.h"
+#include "base/error.h"
+
+#define BIN_ENCOUNTERS 1024
+#define MAX_ENCOUNTERS (1 << 18) /* past this many in all, a bin keeps only a few */
+#define FEW_ENCOUNTERS 4
+
+static struct survey_bin *bin_for(struct survey_variant *v, int64_t ns)
+{
+	uint32_t bin = duration_bin(ns, SURVEY_BITS);
+	size_t had = v->bins.n;
+
+	if (bin - v->first_bin < had)
+		return &v->bins.at[bin - v->first_bin];
+	if (!had)
+		v->first_bin = bin;
+	if (bin < v->first_bin) {
+		size_t more = v->first_bin - bin;
+
+		if (vec_resize(&v->bins, had + more) < 0)
+			return NULL;
+		memmove(v->bins.at + more, v->bins.at, had * sizeof(*v->bins.at));
+		memset(v->bins.at, 0, more * sizeof(*v->bins.at));
+		v->first_bin = bin;
+	} else if (vec_resize(&v->bins, bin - v->first_bin + 1) < 0) {
+		return NULL;
+	}
+	return &v->bins.at[bin - v->first_bin];
+}
+
+static struct encounter encounter_of(const struct flight *f)
+{
+	struct encounter e = { .ns = (float)f->ns };
+
+	memset(e.row, 0xff, sizeof(e.row));
+	vec_each (n, &f->neighbours) {
+		float ns = (float)flight_shared_ns(f, n);
+		int i = 0;
+
+		while (i < NOTED_ROWS && e.row[i] != n->row && e.row[i] != NO_ROW)
+			i++;
+		if (i == NOTED_ROWS) {
+			e.others_ns += ns;
+			continue;
+		}
+		e.row[i] = n->row;
+		e.row_ns[i] += ns;
+	}
+	return e;
+}
+
+static int note_encounter(struct survey *s, struct survey_bin *bin, const struct flight *f)
+{
+	size_t room = s->encounters < MAX_ENCOUNTERS ? BIN_ENCOUNTERS : FEW_ENCOUNTERS;
+	uint64_t place;
+
+	bin->met++;
+	bin->met_ns += (double)f->ns;
+	bin->beside_ns += (double)MAX(f->beside_ns, f->sliced_ns);
+	if (bin->encounters.n < room) {
+		s->encounters++;
+		return vec_push(&bin->encounters, encounter_of(f));
+	}
+	place = scramble((uint64_t)bin->met) % (uint64_t)bin->met;
+	if (place < bin->encounters.n)
+		bin->encounters.at[place] = encounter_of(f);
+	return 0;
+}
+
+static int add_variant(struct survey *s, const struct timeline_launch *l, struct error *err)
+{
+	if (s->order.n == ATTRIBUTION_MAX_CLASSES)
+		return error_say(
+			err, E2BIG,
+			"one GPU ran more than %d different kernels and copies (by name, "
+			"blocks and settings), which is the limit; record a shorter window",
+			ATTRIBUTION_MAX_CLASSES);
+	if (vec_resize(&s->variants, MAX(s->variants.n, (size_t)l->variant + 1)) < 0 ||
+	    vec_push(&s->order, l->variant) < 0)
+		return error_no_memory(err);
+	s->variants.at[l->variant].row = l->row;
+	return 0;
+}
+
+static int add_launch(struct survey *s, const struct flight *f, struct error *err)
+{
+	const struct timeline_launch *l = &f->launch;
+	struct survey_bin *bin;
+
+	if (l->variant >= s->variants.n || !s->variants.at[l->variant].bins.n) {
+		int rc = add_variant(s, l, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	while (l->row >= s->rows.n)
+		if (vec_push(&s->rows, (struct survey_row){ .follower = NO_ROW }) < 0)
+			return error_no_memory(err);
+	bin = bin_for(&s->variants.at[l->variant], f->ns);
+	if (!bin)
+		return error_no_memory(err);
+	bin->launches++;
+	bin->ns += (double)f->ns;
+	s->rows.at[l->row].ns += (double)f->ns;
+	if (!f->neighbours.n)
+		return 0;
+	if (lockstep_add(&s->lockstep, f) < 0 ||
+	    (f->known_ns == f->ns && note_encounter(s, bin, f) < 0))
+		return error_no_memory(err);
+	return 0;
+}
+
+int survey_run(struct survey *s, const struct timeline *timeline, struct error *err)
+{
+	struct company company;
+	struct flight *f;
+	uint32_t before = NO_ROW;
+	int rc = company_open(&company, timeline, false, err);
+
+	while (rc >= 0 && (rc = company_next(&company, &f, err)) >= 0 && f) {
+		rc = add_launch(s, f, err);
+		if (before != NO_ROW && before != f->launch.row)
+			s->rows.at[before].follower = f->launch.row;
+		before = f->launch.row;
+	}
+	company_close(&company);
+	return rc;
+}
+
+void survey_free(struct survey *s)
+{
+	vec_each (v, &s->variants) {
+		vec_each (bin, &v->bins)
+			vec_free(&bin->encounters);
+		vec_free(&v->bins);
+	}
+	vec_free(&s->variants);
+	vec_free(&s->order);
+	vec_free(&s->rows);
+	lockstep_free(&s->lockstep);
+}

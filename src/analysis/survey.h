@@ -1,0 +1,44 @@
+/* survey.h: the first pass. From launch times alone it gathers what the model is built from. */
+#pragma once
+#include "analysis/company.h"
+#include "analysis/lockstep.h"
+
+#define SURVEY_BITS 3 /* eight bins of duration to an octave, each about 9% wide */
+#define NOTED_ROWS 6
+#define NO_ROW UINT32_MAX
+
+/* A launch that had neighbours: how long the first few rows, and all others, ran beside it. */
+struct encounter {
+	float ns, others_ns;
+	uint32_t row[NOTED_ROWS]; /* NO_ROW where unused */
+	float row_ns[NOTED_ROWS];
+};
+
+struct survey_bin {
+	double launches, ns, beside_ns;
+	double met, met_ns;		  /* the part of them that had neighbours */
+	VEC(struct encounter) encounters; /* an even sample of that part */
+	uint32_t class_id;		  /* set by the model */
+};
+
+struct survey_variant {
+	uint32_t row, first_bin;
+	VEC(struct survey_bin) bins;
+};
+
+struct survey_row {
+	double ns;
+	uint32_t follower; /* the other row that last came next, or NO_ROW */
+};
+
+struct survey {
+	VEC(struct survey_variant) variants; /* by the driver's id */
+	VEC(uint32_t) order; /* the variants as they first came, so that ids change no result */
+	VEC(struct survey_row) rows;
+	struct lockstep lockstep;
+	size_t encounters;
+};
+
+/* Fills a zeroed survey, to be freed also after a failure. */
+int survey_run(struct survey *s, const struct timeline *timeline, struct error *err);
+void survey_free(struct survey *s);
