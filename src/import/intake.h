@@ -3,6 +3,7 @@
 #include "import/sorter.h"
 #include "import/table.h"
 #include "recording/batch.h"
+#include "recording/words.h"
 
 #define INTAKE_SOURCES (SOURCE_NVML + 1)
 #define BITS_PER_WORD 64
@@ -119,5 +120,3 @@ struct gpu_columns gpu_columns_find(struct table *t);
 int gpu_columns_read(const struct gpu_columns *columns, struct table *t, struct intake *in);
 bool gpu_columns_include(const struct gpu_columns *columns, int column);
 void gpu_merge_properties(struct device_record *into, const struct device_record *from);
-
-extern const char *const memory_kind_words[MEMORY_MANAGED + 1];

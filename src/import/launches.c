@@ -4,7 +4,6 @@
 
 #include "import/intake.h"
 
-#define RANGE_JOINT " > "
 #define COPY_PREFIX "memcpy"
 /* A field of the shape whose column has the same name. */
 #define SETTING(field)                                       \
@@ -29,18 +28,6 @@ static const struct {
 	SETTING(static_shared_bytes),
 	SETTING(dynamic_shared_bytes),
 	SETTING(graph),
-};
-
-static const char *const kind_words[] = {
-	[LAUNCH_KERNEL] = "kernel",
-	[LAUNCH_MEMCPY] = "memcpy",
-	[LAUNCH_MEMSET] = "memset",
-	[LAUNCH_GRAPH] = "graph",
-};
-
-const char *const memory_kind_words[] = {
-	[MEMORY_UNKNOWN] = "unknown", [MEMORY_PAGEABLE] = "pageable", [MEMORY_PINNED] = "pinned",
-	[MEMORY_DEVICE] = "device",   [MEMORY_ARRAY] = "array",	      [MEMORY_MANAGED] = "managed",
 };
 
 struct launch_columns {
@@ -111,7 +98,7 @@ static const char *read_name(const struct launch_columns *c, struct table *t, in
 	if (!*name && kind == LAUNCH_KERNEL)
 		table_refuse_cell(t, c->name, "");
 	if (!*name)
-		return kind_words[kind];
+		return launch_kind_words[kind];
 	if (kind != LAUNCH_MEMCPY || strlen(name) != strlen("HtoD") ||
 	    strncmp(name + 1, "to", 2) != 0)
 		return name;
@@ -125,7 +112,8 @@ static const char *read_range(const struct launch_columns *c, struct table *t)
 	const char *text = table_text(t, c->range), *joint;
 
 	buf_clear(&t->scratch);
-	for (; (joint = strstr(text, RANGE_JOINT)); text = joint + strlen(RANGE_JOINT)) {
+	for (; (joint = strstr(text, WORDS_RANGE_JOINT));
+	     text = joint + strlen(WORDS_RANGE_JOINT)) {
 		buf_add(&t->scratch, text, (size_t)(joint - text));
 		buf_add_char(&t->scratch, RANGE_SEPARATOR);
 	}
@@ -136,12 +124,12 @@ static const char *read_range(const struct launch_columns *c, struct table *t)
 static void read_shape(const struct launch_columns *c, struct table *t, struct intake *in,
 		       struct shape_record *shape)
 {
-	shape->kind = table_word(t, c->kind, kind_words, ARRAY_SIZE(kind_words), -1);
+	shape->kind = table_word(t, c->kind, launch_kind_words, ARRAY_SIZE(launch_kind_words), -1);
 	if (t->rc < 0)
 		return;
 	if (c->bytes == NO_COLUMN && (shape->kind == LAUNCH_MEMCPY || shape->kind == LAUNCH_MEMSET))
 		table_refuse(t, "the column 'bytes', which a %s needs, is missing from the header",
-			     kind_words[shape->kind]);
+			     launch_kind_words[shape->kind]);
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
 		*(int64_t *)((char *)shape + settings[i].offset) =
 			table_whole(t, c->settings[i], 0);

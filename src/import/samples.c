@@ -17,12 +17,6 @@ static const char *const counted_things[] = {
 	"_hits",  "_misses",  "_transactions", "_wavefronts",	"_ops",
 };
 
-static const char *const source_words[] = {
-	[SOURCE_PM] = "pm",
-	[SOURCE_GPM] = "gpm",
-	[SOURCE_NVML] = "nvml",
-};
-
 static const char *const state_words[] = {
 	[STATE_SHARED] = "shared",
 	[STATE_UNTRACED] = "untraced",
@@ -163,7 +157,8 @@ static void read_row(const struct sample_columns *c, struct table *t, struct int
 		table_judge_times(t);
 		table_refuse(t, "the sample ends where it starts; were the times rounded?");
 	}
-	source = table_word(t, c->source, source_words, ARRAY_SIZE(source_words), c->usual_source);
+	source = table_word(t, c->source, sample_source_words, ARRAY_SIZE(sample_source_words),
+			    c->usual_source);
 	sample.state = table_word(t, c->state, state_words, ARRAY_SIZE(state_words), STATE_PLAIN);
 	read_values(c, t, &sample);
 	intake_add_sample(in, t, gpu_columns_read(&c->gpu, t, in), source, &sample);
