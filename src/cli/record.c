@@ -1,0 +1,368 @@
+/* record.c: turns the command line into a plan, runs it, and exits as the program did. */
+#include "cli/record.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/buf.h"
+#include "base/error.h"
+#include "cli/verbs.h"
+#include "control/message.h"
+#include "metrics/metrics.h"
+#include "output/text.h"
+#include "supervise/selection.h"
+#include "supervise/supervise.h"
+
+#define MAX_REPORT_WORDS 20
+#define DIGITS "0123456789"
+#define STATUS_OF_SIGNAL 128
+
+/* The plan and all that it points to. */
+struct request {
+	struct plan plan;
+	struct buf metric_names;
+	struct metric_list metrics;
+	VEC(const char *) notes;
+	const char *report_words[MAX_REPORT_WORDS];
+	size_t report_word_count;
+	char cupti[PATH_MAX];
+};
+
+static void say_plainly(const char *line)
+{
+	cli_say("%s", line);
+}
+
+/* In a CSV log, as nvprof marks its comments. */
+static void say_as_comment(const char *line)
+{
+	struct buf safe = { 0 };
+
+	text_terminal(&safe, line);
+	dprintf(STDERR_FILENO, "==%d== %s\n", getpid(), buf_text(&safe));
+	buf_free(&safe);
+}
+
+static void add_name(struct buf *list, const char *names)
+{
+	if (names)
+		buf_printf(list, "%s%s", list->n ? "," : "", names);
+}
+
+static int plan_metrics(struct record_settings *s, struct request *r, struct error *err)
+{
+	struct buf *names = &r->metric_names;
+	int rc;
+
+	add_name(names, s->window.metrics);
+	add_name(names, s->events);
+	if (s->analysis_metrics || (s->set >= 0 && s->set < SET_BASIC))
+		add_name(names, "all");
+	if (s->set >= SET_BASIC || (s->system_profiling && !names->n))
+		add_name(names, "default");
+	if (s->system_profiling)
+		add_name(names, "power");
+	s->window.metrics = buf_text(names);
+	rc = window_options_check(&s->window, &r->plan.wish, &r->metrics, err);
+	r->plan.check_raw_metrics = r->metrics.has_raw;
+	vec_each (note, &r->metrics.notes)
+		(void)vec_push(&r->notes, *note);
+	return rc;
+}
+
+static int read_trace(struct record_settings *s, struct error *err)
+{
+	for (const char *at = s->trace; at && *at; at += *at == ',') {
+		size_t size = strcspn(at, ",");
+		bool api = size == 3 && strncasecmp(at, "api", size) == 0;
+
+		if (!api && (size != 3 || strncasecmp(at, "gpu", size) != 0))
+			return error_say(err, EINVAL, "--trace takes gpu and api, not '%.*s'",
+					 (int)size, at);
+		s->api_trace |= api;
+		at += size;
+	}
+	s->api_trace |= s->print_api_trace || s->print_api_summary;
+	return 0;
+}
+
+static void plan_features(const struct record_settings *s, struct request *r)
+{
+	bool traces = !s->window.counters_only;
+
+	r->plan.features = (s->from_start ? 0 : FEATURE_PROFILER_API) |
+			   (s->graphs == GRAPHS_WHOLE ? FEATURE_WHOLE_GRAPHS : 0) |
+			   (s->api_trace ? FEATURE_API_TRACE : 0) |
+			   (s->ranges && traces ? FEATURE_RANGES : 0) |
+			   (s->collectives && traces ? FEATURE_COLLECTIVES : 0) |
+			   (s->mpi != MPI_OFF ? FEATURE_MPI : 0);
+	if (s->quiet)
+		return;
+	if (!s->from_start)
+		(void)vec_push(&r->notes,
+			       "--profile-from-start off keeps CUPTI attached between "
+			       "windows, which costs about 0.7 us a launch; --paused does not");
+	else if (s->graphs == GRAPHS_WHOLE)
+		(void)vec_push(&r->notes,
+			       "--graphs graph keeps CUPTI attached outside windows too, "
+			       "which costs about 0.7 us a launch");
+}
+
+static void add_report_words(struct request *r, bool wanted, const char *name, const char *value)
+{
+	if (wanted)
+		r->report_words[r->report_word_count++] = name;
+	if (wanted && value)
+		r->report_words[r->report_word_count++] = value;
+}
+
+static void plan_summary(const struct record_settings *s, struct request *r)
+{
+	bool has_trace = s->print_gpu_trace || s->print_api_trace;
+	bool asked = s->print_summary >= 0 && s->print_summary != PRINT_SUMMARY_NONE;
+	bool per_gpu = s->per_gpu || s->print_summary == PRINT_SUMMARY_PER_GPU;
+
+	add_report_words(r, s->csv, "--csv", NULL);
+	add_report_words(r, s->print_gpu_trace, "--print-gpu-trace", NULL);
+	add_report_words(r, s->print_api_trace, "--print-api-trace", NULL);
+	add_report_words(r, s->print_gpu_summary || (asked && has_trace), "--print-gpu-summary",
+			 NULL);
+	add_report_words(r, s->print_api_summary, "--print-api-summary", NULL);
+	add_report_words(r, per_gpu || s->print_summary == PRINT_SUMMARY_PER_RANGE, "--by",
+			 per_gpu ? "gpu" : "range");
+	add_report_words(r, s->kernels != NULL, "--kernels", s->kernels);
+	add_report_words(r, s->time_unit >= 0, "--time-unit",
+			 record_time_units[MAX(s->time_unit, 0)]);
+	add_report_words(r, !s->demangling, "--demangling", "off");
+	r->plan.report_options = (char **)r->report_words;
+	r->plan.summarizes = asked || has_trace || s->print_gpu_summary || s->print_api_summary ||
+			     !(s->quiet || s->print_summary == PRINT_SUMMARY_NONE);
+	r->plan.say = s->csv && s->log_file ? say_as_comment : say_plainly;
+}
+
+static int check_gpu_list(const char *list, struct error *err)
+{
+	if (strlen(list) >= sizeof(((struct message *)0)->gpus))
+		return error_say(err, EINVAL, "the list of --gpus is too long; shorten the UUIDs");
+	for (const char *at = list; *at; at += *at == ',') {
+		size_t size = strcspn(at, ",");
+
+		if (strspn(at, DIGITS) != size && (size <= 4 || strncasecmp(at, "GPU-", 4) != 0))
+			return error_say(
+				err, EINVAL,
+				"--gpus takes indexes and UUIDs, as in 0,GPU-8f6c, not '%.*s'",
+				(int)size, at);
+		at += size;
+	}
+	return 0;
+}
+
+static int plan_places(const struct record_settings *s, struct request *r, struct error *err)
+{
+	struct plan *plan = &r->plan;
+	int rc;
+
+	plan->gpus = strcasecmp(s->gpus, "all") == 0 ? "" : s->gpus;
+	plan->ranks = s->ranks;
+	plan->hosts = s->hosts;
+	plan->cupti = r->cupti;
+	if (s->cupti && !realpath(s->cupti, r->cupti))
+		return error_set(err, errno, "--cupti %s", s->cupti);
+	rc = check_gpu_list(plan->gpus, err);
+	if (rc == 0)
+		rc = selection_check_ranks(s->ranks, err);
+	return rc < 0 ? rc : selection_check_hosts(s->hosts, err);
+}
+
+static int check_combinations(const struct record_settings *s, char **program, struct error *err)
+{
+	bool hooks = s->api_trace || s->mpi != MPI_OFF || s->graphs == GRAPHS_WHOLE;
+	const struct {
+		bool wrong;
+		const char *why;
+	} rules[] = {
+		{ program && s->pid >= 0, "give a program or --pid, not both" },
+		{ s->pid == 0 || s->pid > INT_MAX, "--pid needs the id of a process" },
+		{ program && s->all_processes, "--profile-all-processes takes no program" },
+		{ program && s->print_summary == PRINT_SUMMARY_PLAIN &&
+			  !program[0][strspn(program[0], DIGITS)],
+		  "-s prints the summary, as in nvprof; to skip launches, use --launch-skip" },
+		{ s->delay_ns && (s->paused || !s->from_start),
+		  "--delay cannot be combined with --paused or --profile-from-start off" },
+		{ s->max_bytes == 0, "--max-size must be more than 0" },
+		{ !program && (s->kill || !s->from_start || hooks),
+		  "--kill, --profile-from-start, --graphs and tracing of calls need a program to "
+		  "run" },
+		{ s->window.counters_only && (hooks || s->print_gpu_trace),
+		  "--counters-only traces nothing, so it has no launches, graphs or calls to "
+		  "show" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+		if (rules[i].wrong)
+			return error_say(err, EINVAL, "%s", rules[i].why);
+	}
+	return 0;
+}
+
+static int make_plan(struct record_settings *s, char **program, struct request *r,
+		     struct error *err)
+{
+	int rc = read_trace(s, err);
+
+	r->plan = (struct plan){ .program = program,
+				 .watched = (pid_t)MAX(s->pid, 0),
+				 .output = s->output,
+				 .log_file = s->log_file,
+				 .force = s->force,
+				 .delay_ns = s->delay_ns,
+				 .max_bytes = MAX(s->max_bytes, 0),
+				 .paused = s->paused || !s->from_start,
+				 .kill = s->kill,
+				 .require_counters = s->require >= 0,
+				 .quiet = s->quiet };
+	if (rc == 0)
+		rc = check_combinations(s, program, err);
+	if (rc == 0)
+		rc = plan_metrics(s, r, err);
+	if (rc == 0)
+		rc = plan_places(s, r, err);
+	plan_features(s, r);
+	plan_summary(s, r);
+	if (rc == 0 && vec_push(&r->notes, NULL) < 0)
+		rc = error_no_memory(err);
+	r->plan.notes = r->notes.at;
+	return rc;
+}
+
+/* A shell or launcher must see the same signal, but the core file is the program's alone. */
+static int exit_like(int status)
+{
+	sigset_t one;
+
+	if (!WIFSIGNALED(status))
+		return WEXITSTATUS(status);
+	prctl(PR_SET_DUMPABLE, 0);
+	(void)signal(WTERMSIG(status), SIG_DFL);
+	sigemptyset(&one);
+	sigaddset(&one, WTERMSIG(status));
+	pthread_sigmask(SIG_UNBLOCK, &one, NULL);
+	(void)raise(WTERMSIG(status));
+	return STATUS_OF_SIGNAL + WTERMSIG(status); /* PID 1 does not die of its own signals */
+}
+
+int record_run_report(const char *recording, const char *extra_option, char **options)
+{
+	const char *words[MAX_REPORT_WORDS + 4] = { "report", recording };
+	int count = 2;
+
+	if (extra_option)
+		words[count++] = extra_option;
+	while (*options)
+		words[count++] = *options++;
+	return verb_find("report")->run(count, (char **)words);
+}
+
+static int show_recording(const struct record_settings *s, const struct plan *plan)
+{
+	char metrics[WISH_METRICS_SIZE + 16];
+
+	if (plan->program || s->log_file)
+		return cli_bad_usage(&verb_record,
+				     "-i takes no program and no --log-file; use "
+				     "'gputap report %s > FILE'",
+				     s->import);
+	snprintf(metrics, sizeof(metrics), "--metrics=%s", plan->wish.metrics);
+	return record_run_report(s->import, plan->wish.metrics[0] ? metrics : NULL,
+				 plan->report_options);
+}
+
+static int run_plan(const struct plan *plan)
+{
+	struct error err;
+	int status;
+
+	if (plan->watched && record_in_running_job(plan, &status))
+		return status;
+	if (!plan->program && (plan->wish.launch_count || plan->wish.launch_skip))
+		return cli_bad_usage(&verb_record, "launches can be counted only in a program that "
+						   "was started under gputap");
+	if (supervise(plan, &status, &err) == 0)
+		return exit_like(status);
+	cli_say("%s", err.text);
+	return status ? status : EXIT_RECORD_FAILED;
+}
+
+static int run(int argc, char **argv)
+{
+	static struct request request; /* the supervisor keeps pointers into it to the end */
+	struct record_settings settings = {
+		.window = WINDOW_OPTIONS_UNSET,
+		.max_bytes = -1,
+		.pid = -1,
+		.from_start = true,
+		.gpus = "",
+		.ranks = "",
+		.hosts = "",
+		.require = -1,
+		.ranges = true,
+		.collectives = true,
+		.demangling = true,
+		.print_summary = -1,
+		.time_unit = -1,
+		.set = -1,
+	};
+	struct operands operands;
+	struct error err;
+	int status;
+
+	if (!verb_parse(&verb_record, argc, argv, &settings, &operands, &status))
+		return status;
+	if (settings.query)
+		return verb_find("metrics")->run(1, (char *[]){ "metrics", NULL });
+	if (make_plan(&settings, operands.n ? operands.at : NULL, &request, &err) < 0)
+		return cli_bad_usage(&verb_record, "%s", err.text);
+	if (settings.import)
+		return show_recording(&settings, &request.plan);
+	if (!operands.n && settings.pid < 0 && settings.window.duration_ns < 0 &&
+	    !settings.all_processes && strcmp(argv[0], verb_record.name) != 0)
+		return cli_bad_usage(&verb_record, "name a program to run, or --pid or --duration "
+						   "for what is already running");
+	return run_plan(&request.plan);
+}
+
+const struct verb verb_record = {
+	.name = "record",
+	.arguments = "[OPTIONS] [--] [PROGRAM [ARGUMENTS]]",
+	.summary = "run a program, and record what each of its kernels does",
+	.description = "Runs the program at full speed, samples the counters of the GPUs that it "
+		       "uses, and "
+		       "prints a summary on standard error. The word 'record' may be left out. The "
+		       "program "
+		       "keeps its streams, signals and exit status, and runs on when recording "
+		       "ends. Without "
+		       "a program, it samples what is already running.",
+	.examples =
+		(const char *const[]){
+			"gputap -o run python train.py",
+			"Record a whole run.",
+			"gputap -o run --delay 10m --duration 30s python train.py",
+			"Record half a minute of a long run.",
+			"srun gputap -o run python parallel.py",
+			"Record every rank of a job into one folder.",
+			"gputap --print-gpu-trace --csv -m dram_read_throughput ./app",
+			"Print each launch with its time and a metric, in nvprof's form.",
+			"gputap record --pid 4121 --duration 10s",
+			"Sample the GPUs of a process that is already running.",
+			NULL,
+		},
+	.options = record_options,
+	.runs_program = true,
+	.run = run,
+};

@@ -1,0 +1,37 @@
+#include "cli/window_options.h"
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "control/command.h"
+#include "metrics/metrics.h"
+#include "sampler/client.h"
+
+int window_options_check(const struct window_options *o, struct wish *wish,
+			 struct metric_list *metrics, struct error *err)
+{
+	*wish = (struct wish){ .interval_ns = MAX(o->interval_ns, 0),
+			       .duration_ns = MAX(o->duration_ns, 0),
+			       .launch_skip = o->launch_skip,
+			       .launch_count = MAX(o->launch_count, 0),
+			       .counters_only = o->counters_only };
+	if (o->interval_ns >= 0 &&
+	    (o->interval_ns < SAMPLER_MIN_INTERVAL_NS || o->interval_ns > SAMPLER_MAX_INTERVAL_NS))
+		return error_say(err, EINVAL, "--interval must be from %s to %s, not %s",
+				 units_time(SAMPLER_MIN_INTERVAL_NS).text,
+				 units_time(SAMPLER_MAX_INTERVAL_NS).text,
+				 units_time((double)o->interval_ns).text);
+	if (o->duration_ns == 0 || o->launch_count == 0)
+		return error_say(err, EINVAL, "--%s must be more than 0",
+				 o->duration_ns ? "launch-count" : "duration");
+	if (o->counters_only && (wish->launch_skip || wish->launch_count))
+		return error_say(
+			err, EINVAL,
+			"--counters-only sees no launches, so it cannot skip or count them");
+	if (snprintf(wish->metrics, sizeof(wish->metrics), "%s", o->metrics ? o->metrics : "") >=
+	    (int)sizeof(wish->metrics))
+		return error_say(err, EINVAL, "the list of metrics is longer than %zu bytes",
+				 sizeof(wish->metrics) - 1);
+	return metric_list_parse(wish->metrics, metrics, err);
+}

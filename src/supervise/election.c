@@ -1,0 +1,147 @@
+#include "supervise/election.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/macros.h"
+#include "recording/layout.h"
+
+#define WAIT_FOR_ABSENT_NS (3 * NS_PER_S) /* from this rank's start */
+#define WAIT_FOR_SLOW_NS (5 * NS_PER_S)	  /* for a rank whose GPU has had no work yet */
+#define WAIT_AFTER_FAILURE_NS (2 * NS_PER_S)
+#define WAIT_FOR_PRINTER_NS (10 * NS_PER_S)
+
+#define FINAL_MARK "summary-final"
+#define FINISHED_MARK "summary-finished"
+
+struct count {
+	const struct roster_entry *own;
+	bool final;
+	int64_t now_ns; /* on the file server's clock */
+	bool busy, slow;
+	int64_t worked_windows, most_worked_windows, last_window;
+};
+
+static int open_mark(const char *job_folder, const char *name, int flags)
+{
+	char path[PATH_MAX];
+	int fd;
+
+	if (snprintf(path, sizeof(path), "%s/%s" LAYOUT_STATE_SUFFIX, job_folder, name) >= PATH_MAX)
+		return -ENAMETOOLONG;
+	fd = open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
+	return fd < 0 ? -errno : (close(fd), 0);
+}
+
+static bool has_mark(const char *job_folder, const char *name)
+{
+	return open_mark(job_folder, name, O_RDONLY) == 0;
+}
+
+static bool win_mark(const char *job_folder, const char *name)
+{
+	return open_mark(job_folder, name, O_WRONLY | O_CREAT | O_EXCL) != -EEXIST;
+}
+
+static void add_windows(struct count *c, const struct roster_entry *entry)
+{
+	c->worked_windows += entry->worked_windows;
+	c->most_worked_windows = MAX(c->most_worked_windows, entry->worked_windows);
+	c->last_window = MAX(c->last_window, entry->window);
+}
+
+static bool count_rank(const struct roster_entry *entry, void *context)
+{
+	struct count *c = context;
+	bool in_window = entry->phase >= PHASE_OPENING && entry->phase <= PHASE_CLOSING &&
+			 entry->window <= c->own->window;
+	bool behind = entry->phase == PHASE_STARTING || entry->phase == PHASE_DELAYED ||
+		      (entry->phase == PHASE_IDLE && entry->obeyed < c->own->obeyed);
+
+	if (entry->rank == c->own->rank)
+		return true;
+	add_windows(c, entry);
+	if (!(c->final || in_window || behind) || !roster_is_live(entry, c->now_ns))
+		return true;
+	if (c->final || (in_window && entry->working))
+		c->busy = true;
+	else
+		c->slow = true;
+	return !c->busy;
+}
+
+/* A summary is named for the work that it covers, so one with nothing new is not repeated. */
+static enum outcome claim_summary(const char *job_folder, const struct count *c)
+{
+	char name[64];
+
+	if (c->final && !win_mark(job_folder, FINAL_MARK))
+		return OUTCOME_NOT_MINE;
+	if (c->final && c->last_window == 0)
+		return OUTCOME_NO_WINDOW;
+	if (c->final && c->most_worked_windows > 1)
+		return OUTCOME_PRINT;
+	snprintf(name, sizeof(name), "summary-%lld", (long long)c->worked_windows);
+	if (win_mark(job_folder, name))
+		return OUTCOME_PRINT;
+	return c->final ? OUTCOME_PRINTED : OUTCOME_NOT_MINE;
+}
+
+static enum outcome decide(const char *job_folder, const struct roster_entry *own,
+			   const struct ballot *ballot)
+{
+	struct count c = { .own = own, .final = ballot->final, .now_ns = clock_realtime_ns() };
+	int64_t now_ns = clock_monotonic_ns();
+	struct roster_entry stored;
+	int present;
+
+	if (ballot->final && has_mark(job_folder, FINAL_MARK))
+		return OUTCOME_NOT_MINE;
+	if (roster_read(job_folder, (int)own->rank, &stored) == 0)
+		c.now_ns = stored.written_ns;
+	add_windows(&c, own);
+	present = roster_each(job_folder, count_rank, &c, NULL);
+	if (c.busy)
+		return OUTCOME_NOT_MINE;
+	if (c.slow && now_ns < ballot->asked_ns + WAIT_FOR_SLOW_NS)
+		return OUTCOME_OPEN;
+	if (present >= 0 && present < ballot->expected &&
+	    now_ns < ballot->started_ns + WAIT_FOR_ABSENT_NS)
+		return OUTCOME_OPEN;
+	return claim_summary(job_folder, &c);
+}
+
+enum outcome election_hold(const char *job_folder, const struct roster_entry *own,
+			   const struct ballot *ballot)
+{
+	enum outcome outcome = decide(job_folder, own, ballot);
+	int64_t waited_ns = clock_monotonic_ns() - ballot->asked_ns;
+
+	if (outcome != OUTCOME_NOT_MINE || !ballot->failed || has_mark(job_folder, FINISHED_MARK))
+		return outcome;
+	if (has_mark(job_folder, FINAL_MARK))
+		return waited_ns < WAIT_FOR_PRINTER_NS ? OUTCOME_OPEN : outcome;
+	return waited_ns < WAIT_AFTER_FAILURE_NS ? OUTCOME_OPEN : outcome;
+}
+
+void election_finish(const char *job_folder)
+{
+	(void)win_mark(job_folder, FINISHED_MARK);
+}
+
+bool election_first_to_say(const char *job_folder, const char *text)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "said-%016llx",
+		 (unsigned long long)XXH3_64bits(text, strlen(text)));
+	return win_mark(job_folder, name);
+}

@@ -1,0 +1,36 @@
+/*
+ * election.h: which rank prints the job's summary. The last to finish does, so no rank waits for
+ * another's work. Each writes its roster entry and then reads the others, so one of them sees all
+ * finished; if several do, creating a file decides.
+ */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "control/roster.h"
+
+struct ballot {
+	bool final;	    /* the program has ended; else only a window has */
+	bool failed;	    /* this rank's exit may make the launcher kill the others */
+	int64_t asked_ns;   /* monotonic, as is the next */
+	int64_t started_ns; /* of this supervisor */
+	int expected;	    /* ranks that should share the job's folder */
+};
+
+enum outcome {
+	OUTCOME_OPEN, /* ask again soon */
+	OUTCOME_PRINT,
+	OUTCOME_PRINTED,   /* there is nothing new since the last summary */
+	OUTCOME_NOT_MINE,  /* another rank prints it, now or later */
+	OUTCOME_NO_WINDOW, /* no rank has opened one; one rank gets this */
+};
+
+/* `own` must be on storage already. */
+enum outcome election_hold(const char *job_folder, const struct roster_entry *own,
+			   const struct ballot *ballot);
+
+/* The final summary is out: failed ranks need hold back their exit no longer. */
+void election_finish(const char *job_folder);
+
+/* True for the first rank to ask about `text`. Also true when storage cannot tell. */
+bool election_first_to_say(const char *job_folder, const char *text);

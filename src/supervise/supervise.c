@@ -1,0 +1,318 @@
+/* supervise.c: everything up to the program's start. What can be refused is refused here. */
+#include "supervise/supervise.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "control/channel.h"
+#include "recording/layout.h"
+#include "sampler/client.h"
+#include "supervise/injection.h"
+#include "supervise/naming.h"
+#include "supervise/probe.h"
+#include "supervise/program.h"
+#include "supervise/selection.h"
+#include "supervise/session.h"
+#include "supervise/voice.h"
+
+#define DEFAULT_NAME_PREFIX "gputap-"
+
+struct start {
+	struct program program;
+	struct injection injection;
+	struct gpu_list gpus; /* to be sampled where no agent will name them */
+	struct error no_gpu;
+	int log_fd;
+	int *status;
+};
+
+static int refuse_program(const char *name, int cause, int *status, struct error *err)
+{
+	*status = cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+	if (cause == ENOENT && !strchr(name, '/'))
+		return error_say(err, cause, "%s: command not found", name);
+	return error_set(err, cause, "cannot run %s", name);
+}
+
+/* Under `srun gputap --ranks 4 torchrun ...` the list means torchrun's ranks, not srun's. */
+static bool is_left_out(struct session *s)
+{
+	const struct plan *plan = s->plan;
+	const char *node = getenv("SLURMD_NODENAME");
+
+	s->filters_agents =
+		s->placement.rank < 0 || (plan->program && selection_is_launcher(plan->program));
+	if (!selection_has_host(plan->hosts, s->entry.host) &&
+	    !(node && selection_has_host(plan->hosts, node)))
+		return true;
+	return !s->filters_agents && !selection_has_rank(plan->ranks, s->placement.rank);
+}
+
+static int count_expected_ranks(const struct session *s)
+{
+	int count = 0;
+
+	if (s->placement.rank < 0 || (s->plan->output && naming_varies(s->plan->output)))
+		return 1;
+	for (int rank = 0; rank < s->placement.world_size && count < LAYOUT_MAX_STREAMS; rank++)
+		count += s->filters_agents || selection_has_rank(s->plan->ranks, rank);
+	/* A launcher that gives no size has started others all the same. */
+	return s->placement.world_size ? MAX(count, 1) : 2;
+}
+
+static int check_gpus(struct session *s, struct start *start, struct error *err)
+{
+	const struct plan *plan = s->plan;
+	struct sampler_window window = samplers_describe(s, &plan->wish);
+	bool needs_list = plan->require_counters || !s->has_agents;
+	int rc = plan->check_raw_metrics ? probe_raw_metrics(&window, err) : 0;
+
+	if (rc == -EINVAL)
+		return rc;
+	if (!needs_list && probe_sees_device_file())
+		return 0;
+	rc = probe_gpus(plan->watched, needs_list ? plan->gpus : "", &start->gpus, err);
+	if (rc == 0 && start->gpus.n == 0 && plan->watched)
+		rc = error_say(err, ENODEV, "process %d uses no GPU now", plan->watched);
+	if (rc == 0 && plan->require_counters)
+		rc = probe_counters(&start->gpus, &window, err);
+	if (rc < 0 && plan->require_counters)
+		error_prefix(err, "--require counters");
+	if (rc == 0 || plan->require_counters || !plan->program)
+		return rc;
+	start->no_gpu = *err;
+	s->without_gpu = true;
+	return 0;
+}
+
+/* Ranks must arrive at the same name, so it holds only what they share. */
+static void name_job(const struct session *s, bool nested, char *out, size_t size)
+{
+	const struct plan *plan = s->plan;
+	time_t now = time(NULL);
+	struct tm local;
+	size_t used;
+
+	if (!s->placement.launcher) {
+		used = strftime(out, size, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+		snprintf(out + used, size - used, "-%d", s->pid);
+		return;
+	}
+	used = (size_t)snprintf(out, size, "%s%s", s->placement.job, nested ? "-inner" : "");
+	if (*plan->ranks || *plan->hosts)
+		snprintf(out + used, size - used, "-%04x",
+			 (uint16_t)XXH3_64bits_withSeed(
+				 plan->hosts, strlen(plan->hosts),
+				 XXH3_64bits(plan->ranks, strlen(plan->ranks))));
+}
+
+static int open_log(const char *pattern, const struct naming *values, int *fd, struct error *err)
+{
+	char path[PATH_MAX];
+	int rc;
+
+	if (!pattern || strcmp(pattern, "%2") == 0)
+		return 0;
+	if (strcmp(pattern, "%1") == 0 || strcmp(pattern, "stdout") == 0) {
+		*fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+		return 0;
+	}
+	if (strcmp(pattern, "stderr") == 0)
+		return 0;
+	rc = naming_expand(pattern, values, path, err);
+	if (rc == 0)
+		rc = place_refuse_foreign_link(path, err);
+	if (rc < 0)
+		return rc;
+	*fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
+	return *fd < 0 ? error_set(err, errno, "cannot write to %s", path) : 0;
+}
+
+static int make_files(struct session *s, struct start *start, struct error *err)
+{
+	const struct naming values = { s->entry.host, s->pid, s->placement.rank };
+	char id[sizeof(s->placement.job) + 16];
+	int rc = 0;
+
+	name_job(s, start->injection.nested, id, sizeof(id));
+	place_make_plain(id);
+	s->place.rank = s->placement.rank;
+	if (s->plan->output)
+		rc = naming_expand(s->plan->output, &values, s->place.recording, err);
+	else
+		snprintf(s->place.recording, PATH_MAX, DEFAULT_NAME_PREFIX "%s", id);
+	if (rc == 0)
+		rc = open_log(s->plan->log_file, &values, &start->log_fd, err);
+	return rc < 0 ? rc : place_join(&s->place, id, err);
+}
+
+/* The name is random, so that no other user can take it first. */
+static int listen_for_agents(struct session *s, struct error *err)
+{
+	uint64_t random = (uint64_t)clock_realtime_ns();
+
+	if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
+		random ^= (uint64_t)getpid();
+	snprintf(s->entry.socket, sizeof(s->entry.socket), "gputap-%d-%016llx", getpid(),
+		 (unsigned long long)random);
+	s->listener = channel_listen(s->entry.socket);
+	return s->listener < 0 ? error_set(err, -s->listener, "cannot make a local socket") : 0;
+}
+
+static int prepare(struct session *s, struct start *start, struct error *err)
+{
+	int rc = injection_prepare(&start->injection, s->plan, err);
+
+	s->has_agents = start->injection.traces;
+	if (rc == 0)
+		rc = check_gpus(s, start, err);
+	if (rc == 0)
+		rc = listen_for_agents(s, err);
+	if (rc == 0)
+		rc = make_files(s, start, err);
+	if (rc < 0)
+		return rc;
+	s->entry.pid = s->pid;
+	(void)roster_write(s->place.job_folder, &s->entry);
+	(void)roster_mark_process(s->place.job_folder, s->place.rank);
+	injection_set(&start->injection, ENV_SOCKET, s->entry.socket);
+	injection_set(&start->injection, ENV_JOB_FOLDER, s->place.job_folder);
+	return start->injection.settings.failed ? error_no_memory(err) : 0;
+}
+
+static int start_threads(struct session *s, struct error *err)
+{
+	struct keeper_setup setup = { .place = s->place,
+				      .expected = s->expected_ranks,
+				      .max_bytes = s->plan->max_bytes };
+
+	setup.voice = s->voice = voice_start(s->plan->say);
+	s->keeper = s->voice ? keeper_start(&setup, &s->entry) : NULL;
+	return s->keeper ? 0 : error_say(err, EAGAIN, "cannot start a thread");
+}
+
+static int launch(struct session *s, struct start *start, struct error *err)
+{
+	char **words = s->plan->program;
+	int rc = relay_start(&s->relay, words ? s->pid : 0, words, err);
+
+	if (rc == 0)
+		rc = start_threads(s, err);
+	if (rc == 0 && words && (rc = program_release(&start->program, &start->injection.settings)))
+		rc = refuse_program(words[0], -rc, start->status, err);
+	if (rc < 0)
+		relay_end(&s->relay, 0);
+	return rc;
+}
+
+static void introduce(struct session *s, const struct start *start)
+{
+	const struct plan *plan = s->plan;
+
+	for (const char *const *note = plan->notes; *note; note++)
+		journal_say(s, "%s", *note);
+	for (int i = 0; i < start->injection.note_count; i++)
+		journal_warn(s, "%s", start->injection.notes[i]);
+	if (s->without_gpu)
+		journal_warn(s, "%s; running the program all the same", start->no_gpu.text);
+	if (start->injection.nested && s->has_agents)
+		journal_inform(s, "started under another gputap, which will not see this program");
+	if (!plan->program)
+		journal_inform(s, "recording the counters of %zu GPU%s to %s%s", start->gpus.n,
+			       start->gpus.n == 1 ? "" : "s", s->place.recording,
+			       plan->wish.duration_ns ? "" : "; Ctrl-C ends it");
+	else if (plan->paused && !(plan->features & FEATURE_PROFILER_API))
+		journal_inform(s, "paused; 'gputap start %s' opens a window", s->place.recording);
+	else if (!plan->output)
+		journal_inform(s, "recording to %s", s->place.recording);
+}
+
+/* Each process that uses CUDA takes a descriptor. The program keeps the limit that it was given. */
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, (rlim_t)8192));
+		(void)setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static void begin(struct session *s, const struct start *start)
+{
+	const struct plan *plan = s->plan;
+
+	if (start->log_fd >= 0) {
+		dup2(start->log_fd, STDERR_FILENO);
+		close(start->log_fd);
+	}
+	program_drop_descriptors();
+	allow_many_files();
+	keeper_begin(s->keeper, plan->force);
+	s->now_ns = s->started_ns = clock_monotonic_ns();
+	journal_open(s);
+	introduce(s, start);
+	for (size_t i = 0; !s->has_agents && i < start->gpus.n; i++)
+		s->gpus[samplers_add_gpu(s, start->gpus.at[i].id)].fixed = true;
+	if (!s->has_agents)
+		s->first_gpu_ns = s->now_ns;
+	s->delaying = plan->delay_ns > 0;
+	if (plan->paused || s->delaying)
+		return;
+	window_open(s, 1, NULL);
+	window_advance(s);
+	if (s->has_agents && !*plan->gpus && probe_only_gpu(s->only_gpu))
+		samplers_warm_up(s, samplers_add_gpu(s, s->only_gpu));
+}
+
+int supervise(const struct plan *plan, int *status, struct error *err)
+{
+	static struct session session; /* its threads outlive this call */
+	struct start start = { .log_fd = -1, .status = status };
+	struct session *s = &session;
+	int rc = 0;
+
+	*status = 0;
+	s->plan = plan;
+	launcher_detect(&s->placement);
+	s->entry = (struct roster_entry){ .rank = s->placement.rank,
+					  .left_ns = -1,
+					  .exit_status = -1 };
+	roster_describe_host(&s->entry);
+	if (is_left_out(s)) {
+		if (!plan->program)
+			return 0;
+		execvp(plan->program[0], plan->program);
+		return refuse_program(plan->program[0], errno, status, err);
+	}
+	s->expected_ranks = count_expected_ranks(s);
+	s->pid = plan->watched ? plan->watched : getpid();
+	if (plan->program) {
+		program_find(plan->program[0], s->program_path);
+		rc = program_hold(&start.program, plan->program, err);
+		s->pid = start.program.pid;
+	}
+	(void)signal(SIGCHLD, SIG_DFL); /* ignored, it would take the exit status with it */
+	if (rc == 0)
+		rc = prepare(s, &start, err);
+	if (rc == 0 && (rc = launch(s, &start, err)) < 0)
+		place_leave(&s->place);
+	buf_free(&start.injection.settings);
+	if (rc < 0) {
+		program_abandon(&start.program);
+		return rc;
+	}
+	begin(s, &start);
+	session_run(s);
+	*status = s->status;
+	return 0;
+}

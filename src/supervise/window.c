@@ -1,0 +1,273 @@
+/* window.c: opens and closes windows. Samplers start before the agents and stop after them. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "supervise/session.h"
+
+#define SAMPLER_START_NS (10 * NS_PER_S)
+#define CLOSING_NS (10 * NS_PER_S)	  /* for each step, while the program runs */
+#define CLOSING_AT_EXIT_NS (3 * NS_PER_S) /* and once it has ended */
+#define LAST_TO_LIMIT_NS (5 * NS_PER_S)	  /* for a process that has a GPU but launches nothing */
+
+static void enter(struct session *s, enum step step)
+{
+	s->window.step = step;
+	s->window.step_ns = s->now_ns;
+}
+
+static void write_window(struct session *s, int64_t end_ns)
+{
+	const struct window *w = &s->window;
+
+	journal_add(s, RECORD_WINDOW,
+		    &(struct window_record){
+			    .start_ns = w->start_ns,
+			    .end_ns = end_ns,
+			    .number = w->number,
+			    .flags = w->wish.counters_only || !s->has_agents ? WINDOW_UNTRACED : 0,
+			    .reason = w->reason });
+}
+
+static void apply_changes(struct wish *wish, const struct wish *changes)
+{
+	if (changes->metrics[0])
+		memcpy(wish->metrics, changes->metrics, sizeof(wish->metrics));
+	if (changes->interval_ns)
+		wish->interval_ns = changes->interval_ns;
+	if (changes->duration_ns)
+		wish->duration_ns = changes->duration_ns;
+	if (changes->launch_skip)
+		wish->launch_skip = changes->launch_skip;
+	if (changes->launch_count)
+		wish->launch_count = changes->launch_count;
+	if (changes->counters_only || changes->launch_skip || changes->launch_count)
+		wish->counters_only = changes->counters_only;
+}
+
+void window_open(struct session *s, int number, const struct wish *changes)
+{
+	struct window *w = &s->window;
+	uint64_t in_use = 0;
+
+	*w = (struct window){ .number = MAX(number, w->number + 1),
+			      .wish = s->plan->wish,
+			      .start_ns = journal_time_ns(s, s->now_ns),
+			      .worked_windows = w->worked_windows };
+	if (changes)
+		apply_changes(&w->wish, changes);
+	s->delaying = false;
+	enter(s, STEP_STARTING_SAMPLERS);
+	write_window(s, 0);
+	vec_each (a, &s->agents) {
+		in_use |= a->gpus;
+		a->launches = 0;
+	}
+	for (size_t i = 0; i < s->gpu_count; i++) {
+		if (s->gpus[i].fixed || (in_use >> i & 1))
+			samplers_start(s, (int)i);
+	}
+}
+
+void window_close(struct session *s, enum cause cause, const char *format, ...)
+{
+	struct window *w = &s->window;
+	va_list args;
+
+	s->broken |= cause == CAUSE_BROKEN;
+	s->delaying &= !s->broken;
+	if (!window_is_wanted(w))
+		return;
+	va_start(args, format);
+	vsnprintf(w->reason, sizeof(w->reason), format, args);
+	va_end(args);
+	w->cause = cause;
+	if (cause == CAUSE_TROUBLE || cause == CAUSE_BROKEN)
+		journal_warn(s, "window %d closed early: %s%s", w->number, w->reason,
+			     s->plan->program && !s->ended ? "; the program goes on" : "");
+	enter(s, STEP_STOPPING_AGENTS);
+	agents_announce(s);
+}
+
+void window_note_work(struct session *s)
+{
+	if (s->window.first_work_ns || s->window.step == STEP_IDLE)
+		return;
+	s->window.first_work_ns = s->now_ns;
+	s->window.worked_windows++;
+}
+
+static int64_t later(int64_t time_ns, int64_t span_ns)
+{
+	return time_ns + MIN(span_ns, INT64_MAX - time_ns);
+}
+
+int64_t window_deadline_ns(const struct session *s)
+{
+	const struct window *w = &s->window;
+
+	if (s->delaying && s->first_gpu_ns)
+		return later(s->first_gpu_ns, s->plan->delay_ns);
+	if (w->step == STEP_OPEN && w->first_work_ns && w->wish.duration_ns)
+		return later(w->first_work_ns, w->wish.duration_ns);
+	return 0;
+}
+
+/* Where no launch can be seen, having a GPU whose sampler is up counts as work. */
+static bool has_untraced_work(const struct session *s)
+{
+	bool found = !s->has_agents;
+
+	vec_each (a, &s->agents)
+		found |= a->gpus && (s->window.wish.counters_only || (a->opened && !a->tracing));
+	return found && !samplers_any(s, GPU_STARTING);
+}
+
+static bool all_reached_limit(struct session *s)
+{
+	struct window *w = &s->window;
+	bool counting = false, idle = false;
+
+	vec_each (a, &s->agents) {
+		if (a->at_limit && !w->first_limit_ns)
+			w->first_limit_ns = s->now_ns;
+		counting |= a->working && !a->at_limit;
+		idle |= a->gpus && !a->at_limit;
+	}
+	return w->first_limit_ns && !counting &&
+	       (!idle || s->now_ns - w->first_limit_ns > LAST_TO_LIMIT_NS);
+}
+
+static void check_limits(struct session *s)
+{
+	const struct wish *wish = &s->window.wish;
+	int64_t deadline_ns;
+
+	if (has_untraced_work(s))
+		window_note_work(s);
+	deadline_ns = window_deadline_ns(s);
+	if (deadline_ns && s->now_ns >= deadline_ns)
+		window_close(s, CAUSE_ASKED, "its duration of %s was over",
+			     units_time((double)wish->duration_ns).text);
+	else if (all_reached_limit(s))
+		window_close(s, CAUSE_ASKED, "it had its %lld launches",
+			     (long long)wish->launch_count);
+}
+
+static void obey(struct session *s, const struct command *c)
+{
+	s->taken_command = c->end;
+	if (c->open && s->window.step == STEP_IDLE && !s->broken && c->window > s->window.number) {
+		window_open(s, (int)c->window, &c->wish);
+	} else if (!c->open && c->window >= s->window.number) {
+		s->delaying = false;
+		window_close(s, c->reason[0] ? CAUSE_TROUBLE : CAUSE_ASKED, "%s",
+			     c->reason[0] ? c->reason : "'gputap stop' was run");
+	}
+}
+
+static void open_if_due(struct session *s)
+{
+	int64_t deadline_ns = window_deadline_ns(s);
+	bool asked = false;
+
+	vec_each (a, &s->agents)
+		asked |= a->wants_profiling;
+	if (s->broken || !(asked || (deadline_ns && s->now_ns >= deadline_ns)))
+		return;
+	window_open(s, 0, NULL);
+	s->window.by_program = asked;
+}
+
+static bool agents_owe_data(const struct session *s)
+{
+	vec_each (a, &s->agents) {
+		if (a->in_window)
+			return true;
+	}
+	return false;
+}
+
+static void give_up_on_agents(struct session *s)
+{
+	vec_each (a, &s->agents) {
+		if (a->in_window && a->tracing)
+			journal_warn(s,
+				     "%s did not finish writing in time; its last launches may be "
+				     "missing",
+				     a->name);
+		a->in_window = false;
+	}
+}
+
+static bool is_out_of_time(const struct session *s)
+{
+	int64_t limit_ns = s->ended ? CLOSING_AT_EXIT_NS : CLOSING_NS;
+
+	return s->now_ns - s->window.step_ns > limit_ns ||
+	       (s->ended && s->news.stalled_ns > CLOSING_AT_EXIT_NS);
+}
+
+static void finish(struct session *s)
+{
+	enter(s, STEP_IDLE);
+	if (!s->ended && s->plan->program)
+		summary_request(s, false);
+}
+
+static void take_step(struct session *s)
+{
+	struct window *w = &s->window;
+
+	if (w->step == STEP_STARTING_SAMPLERS &&
+	    (!samplers_any(s, GPU_STARTING) || s->now_ns - w->step_ns > SAMPLER_START_NS)) {
+		enter(s, STEP_OPEN);
+		agents_announce(s);
+	}
+	if (w->step == STEP_OPEN)
+		check_limits(s);
+	if (w->step == STEP_STOPPING_AGENTS && (!agents_owe_data(s) || is_out_of_time(s))) {
+		give_up_on_agents(s);
+		enter(s, STEP_STOPPING_SAMPLERS);
+		write_window(s, journal_time_ns(s, s->now_ns));
+		samplers_stop(s);
+	}
+	if (w->step == STEP_STOPPING_SAMPLERS &&
+	    (!samplers_any(s, GPU_DRAINING) || is_out_of_time(s))) {
+		samplers_release(s);
+		enter(s, STEP_SYNCING);
+	}
+	if (w->step == STEP_SYNCING && (s->ended || journal_is_synced(s) || is_out_of_time(s)))
+		finish(s);
+}
+
+static bool is_steady(const struct session *s)
+{
+	if (s->window.step != STEP_OPEN)
+		return s->window.step == STEP_IDLE;
+	vec_each (a, &s->agents) {
+		if (a->in_window && !a->opened)
+			return s->now_ns - s->window.step_ns > SAMPLER_START_NS;
+	}
+	return true;
+}
+
+void window_advance(struct session *s)
+{
+	struct command command;
+
+	take_step(s);
+	while (is_steady(s) && !s->ended) {
+		s->obeyed_command = s->taken_command;
+		if (!keeper_next_command(s->keeper, &command))
+			break;
+		obey(s, &command);
+		take_step(s);
+	}
+	if (s->window.step == STEP_IDLE && !s->ended) {
+		open_if_due(s);
+		take_step(s);
+	}
+}
