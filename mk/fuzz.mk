@@ -1,0 +1,6 @@
+# scripts/fuzz builds these with clang and runs them.
+$(BUILD)/fuzz_%: $(call objects,tests/fuzz/fuzz_%.c tests/fuzz/support.c) $(CORE)
+	$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer $^ $(CLI_LIBS) -o $@
+
+.PHONY: fuzzers
+fuzzers: $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
