@@ -21,11 +21,14 @@ static const char *role_name(int64_t role)
 int sink_init(struct sink *s, const char *job_folder, const struct stream_record *identity,
 	      struct error *err)
 {
-	char host[MAX_HOST_BYTES + 1], name[NAME_MAX];
+	char host[MAX_HOST_BYTES + 1], rank[32] = "", name[NAME_MAX];
 
 	*s = (struct sink){ .file.fd = -1 };
 	layout_clean_name(host, sizeof(host), identity->host ? identity->host : "");
-	snprintf(name, sizeof(name), "%s.%s.%lld", role_name(identity->role), host,
+	/* Ranks in containers, or imported ones, may all have one pid. */
+	if (identity->rank >= 0)
+		snprintf(rank, sizeof(rank), ".rank%lld", (long long)identity->rank);
+	snprintf(name, sizeof(name), "%s.%s%s.%lld", role_name(identity->role), host, rank,
 		 (long long)identity->pid);
 	return io_join(s->stem, job_folder, name, err);
 }

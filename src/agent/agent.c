@@ -1,0 +1,240 @@
+/*
+ * The library that CUDA loads through CUDA_INJECTION64_PATH. The program's threads only hand over
+ * buffers; one worker makes the CUPTI calls and fills the stream. It has to share the program's
+ * descriptors, since CUPTI uses them, so storage and the socket have threads of their own.
+ */
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/bell.h"
+#include "agent/buffers.h"
+#include "agent/devices.h"
+#include "agent/gate.h"
+#include "agent/journal.h"
+#include "agent/link.h"
+#include "agent/process.h"
+#include "agent/tracer.h"
+#include "agent/window.h"
+#include "base/error.h"
+#include "base/thread.h"
+#include "control/launcher.h"
+#include "nvidia/cuda.h"
+#include "recording/spool.h"
+
+#define TICK_NS (100 * NS_PER_MS)
+#define FIRST_CONTEXT_TICK_NS (20 * NS_PER_MS)
+#define HOLD_POLL_NS (200 * NS_PER_US)
+
+/* The longest that the program is held: for a wish, for a window to change, at its exit. */
+#define WISH_WAIT_NS (2 * NS_PER_S)
+#define CHANGE_WAIT_NS (15 * NS_PER_S)
+#define EXIT_WAIT_NS (5 * NS_PER_S)
+#define EXIT_STORAGE_NS (2 * NS_PER_S)
+#define EXIT_LINK_NS (500 * NS_PER_MS)
+
+EXPORTED int InitializeInjection(void);
+
+static struct {
+	struct journal journal;
+	struct window window;
+	bool broken; /* the stream has ended */
+	atomic_bool working, stop_called;
+	atomic_bool unanswered; /* the last cudaProfilerStart opened no window */
+} agent;
+
+static void follow_wish(void)
+{
+	struct window *w = &agent.window;
+	bool stop_called = atomic_exchange(&agent.stop_called, false);
+	struct message wish;
+	bool wanted;
+
+	link_wish(&wish);
+	wanted = (wish.flags & WISH_OPEN) && !agent.broken;
+	if (w->phase == WINDOW_OPEN && stop_called)
+		window_close(w, END_PROFILER_STOP, "the program called cudaProfilerStop");
+	else if (w->phase == WINDOW_OPEN && (!wanted || wish.window != w->record.number))
+		window_close(w, END_WISHED, wish.text);
+	if (w->phase == WINDOW_CLOSED && wanted && wish.window > w->record.number && !w->exiting)
+		window_open(w, &wish, true);
+}
+
+static void work_once(void)
+{
+	struct window *w = &agent.window;
+	struct error err;
+
+	if (!agent.broken && spool_check(agent.journal.spool, &err) < 0) {
+		agent.broken = true;
+		link_say(MESSAGE_WRITE_FAILED, (uint32_t)w->record.number, err.text);
+	}
+	follow_wish();
+	devices_poll();
+	if (w->phase == WINDOW_OPEN) {
+		const char *reason = window_tick(w);
+
+		if (reason)
+			window_close(w, END_WISHED, reason);
+	}
+	if (w->phase == WINDOW_CLOSED)
+		tracer_tend();
+}
+
+static void finish(void)
+{
+	struct journal *j = &agent.journal;
+	bool was_open = agent.window.phase == WINDOW_OPEN;
+	struct end_record end = { .exit_status = -1 };
+	struct error err;
+
+	if (was_open)
+		window_close(&agent.window, END_EXIT, "the process ended");
+	tracer_abandon();
+	end.time_ns = was_open && !agent.window.intake.next_start_ns && agent.window.traced
+			      ? agent.window.record.end_ns
+			      : identity_now_ns(&j->identity);
+	batch_add(&j->batch, RECORD_END, &end);
+	journal_write(j);
+	if (spool_sync(j->spool, EXIT_STORAGE_NS) == -ETIMEDOUT && was_open)
+		link_say(MESSAGE_WRITE_FAILED, (uint32_t)agent.window.record.number,
+			 "storage did not take the end of the recording before the process exited");
+	else if (!agent.broken && was_open && spool_check(j->spool, &err) < 0)
+		link_say(MESSAGE_WRITE_FAILED, (uint32_t)agent.window.record.number, err.text);
+	if (was_open)
+		link_say(MESSAGE_CLOSED, (uint32_t)agent.window.record.number, "");
+	link_say(MESSAGE_BYE, 0, "");
+	link_drain(EXIT_LINK_NS);
+}
+
+static void *work(void *unused)
+{
+	gate_exempt_thread();
+	for (;;) {
+		bell_wait(devices_used() ? TICK_NS : FIRST_CONTEXT_TICK_NS);
+		if (agent.window.exiting)
+			break;
+		work_once();
+	}
+	finish();
+	agent.working = false;
+	return unused;
+}
+
+/* Polls, rather than take a lock: exit may have been called from a signal handler. */
+static void at_exit(void)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + EXIT_WAIT_NS;
+	int saved = errno;
+
+	if (!process_is_ours() || gate_thread_is_exempt())
+		return;
+	agent.window.exiting = true;
+	bell_try_ring();
+	while (agent.working && clock_monotonic_ns() < deadline_ns)
+		clock_sleep_ns(HOLD_POLL_NS);
+	errno = saved;
+}
+
+static void hold_for_start(void)
+{
+	int64_t closed_ns = clock_monotonic_ns(), deadline_ns = closed_ns + CHANGE_WAIT_NS;
+	int64_t patience_ns = agent.unanswered ? WISH_WAIT_NS / 100 : WISH_WAIT_NS;
+
+	for (int64_t now_ns = closed_ns; agent.window.phase != WINDOW_OPEN;
+	     now_ns = clock_monotonic_ns()) {
+		if (agent.window.phase != WINDOW_CLOSED)
+			closed_ns = now_ns;
+		if (now_ns > deadline_ns || now_ns - closed_ns > patience_ns || !agent.working)
+			break;
+		clock_sleep_ns(HOLD_POLL_NS);
+	}
+	agent.unanswered = agent.window.phase != WINDOW_OPEN;
+}
+
+static void on_profiler_call(bool start)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + WISH_WAIT_NS;
+
+	if (start && agent.window.phase != WINDOW_OPEN) {
+		link_say(MESSAGE_PROFILER_START, 0, "");
+		hold_for_start();
+	} else if (!start && agent.window.phase == WINDOW_OPEN) {
+		agent.stop_called = true;
+		bell_ring();
+		while (agent.window.phase == WINDOW_OPEN && clock_monotonic_ns() < deadline_ns)
+			clock_sleep_ns(HOLD_POLL_NS);
+	}
+}
+
+static int start_recording(const char *job_folder, const struct placement *placement,
+			   const struct message *wish, struct error *err)
+{
+	const char *cupti = getenv(ENV_CUPTI);
+	static char named_cupti[PATH_MAX]; /* the program may change its environment */
+	struct tracer_setup setup = { .features = process_features(),
+				      .named_cupti = named_cupti,
+				      .profiler_called = on_profiler_call };
+	pthread_t worker;
+	int rc = cuda_load(err);
+
+	if (rc == 0)
+		rc = journal_open(&agent.journal, job_folder, placement, err);
+	if (rc < 0)
+		return rc;
+	snprintf(named_cupti, sizeof(named_cupti), "%s", cupti ? cupti : "");
+	agent.window.journal = &agent.journal;
+	agent.window.features = setup.features;
+	buffers_init();
+	devices_init();
+	process_claim();
+	if (tracer_init(&setup, err) < 0)
+		window_refuse(&agent.window, err->text);
+	if (wish->flags & WISH_OPEN)
+		window_open(&agent.window, wish, false);
+
+	agent.working = true;
+	rc = thread_start(&worker, "gputap-agent", work, NULL);
+	if (rc < 0) {
+		agent.working = false;
+		tracer_stop();
+		return error_set(err, -rc, "cannot start the agent's thread");
+	}
+	pthread_detach(worker);
+	atexit(at_exit);
+	return 0;
+}
+
+static void start(void)
+{
+	const char *socket_name = getenv(ENV_SOCKET), *job_folder = getenv(ENV_JOB_FOLDER);
+	struct placement placement;
+	struct message wish;
+	struct error err;
+
+	if (process_is_ours() || !socket_name || !job_folder)
+		return;
+	memset(&agent, 0, sizeof(agent));
+	bell_init();
+	launcher_detect(&placement);
+	if (!link_start(socket_name, placement.rank))
+		return;
+	link_wish(&wish);
+	if (wish.flags & WISH_EXCLUDED)
+		return;
+	if (start_recording(job_folder, &placement, &wish, &err) < 0) {
+		error_prefix(&err, "kernels are not recorded");
+		link_say(MESSAGE_NOTICE, 0, err.text);
+	}
+}
+
+/* Always reports success: whatever goes wrong here, CUDA must start. */
+int InitializeInjection(void)
+{
+	int saved = errno;
+
+	start();
+	errno = saved;
+	return 1;
+}

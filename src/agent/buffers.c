@@ -1,0 +1,195 @@
+#include "agent/buffers.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "agent/bell.h"
+#include "base/clock.h"
+#include "base/macros.h"
+
+/* The worker is woken after this many loans, so that a burst does not empty the pool. */
+#define LOANS_PER_RING 16
+
+enum slot_state {
+	SLOT_FREE,
+	SLOT_LENT,
+	SLOT_RETURNED
+};
+
+struct slot {
+	enum slot_state state;
+	size_t valid_bytes;
+	struct buffer buffer;
+};
+
+/* The lowest free slot is lent, so only as many are ever touched as were needed at once. */
+static struct {
+	pthread_mutex_t lock;
+	size_t limit, touched, lent;
+	uint64_t serial;
+	int64_t first_loan_ns;
+} pool;
+static struct slot slots[BUFFERS_MAX];
+
+void buffers_init(void)
+{
+	memset(slots, 0, pool.touched * sizeof(slots[0])); /* a forked child has its parent's */
+	memset(&pool, 0, sizeof(pool));
+	pthread_mutex_init(&pool.lock, NULL);
+	pool.limit = BUFFERS_USUAL;
+}
+
+void buffers_allow_excess(void)
+{
+	pthread_mutex_lock(&pool.lock);
+	pool.limit = BUFFERS_MAX;
+	pthread_mutex_unlock(&pool.lock);
+}
+
+static struct slot *find_free(void)
+{
+	struct slot *slot = slots;
+
+	while (slot < slots + pool.limit && slot->state != SLOT_FREE)
+		slot++;
+	if (slot == slots + pool.limit)
+		return NULL;
+	pool.touched = MAX(pool.touched, (size_t)(slot - slots) + 1);
+	if (!slot->buffer.bytes) {
+		void *bytes = mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		if (bytes == MAP_FAILED)
+			return NULL;
+		slot->buffer.bytes = bytes;
+	}
+	return slot;
+}
+
+uint8_t *buffers_lend(size_t *size)
+{
+	uint8_t *bytes = NULL;
+	struct slot *slot;
+	bool ring = true;
+
+	pthread_mutex_lock(&pool.lock);
+	slot = find_free();
+	if (slot) {
+		slot->state = SLOT_LENT;
+		slot->buffer.serial = ++pool.serial;
+		slot->buffer.lent_ns = clock_monotonic_ns();
+		ring = !pool.first_loan_ns || pool.serial % LOANS_PER_RING == 0;
+		if (!pool.first_loan_ns)
+			pool.first_loan_ns = slot->buffer.lent_ns;
+		pool.lent++;
+		bytes = slot->buffer.bytes;
+	}
+	pthread_mutex_unlock(&pool.lock);
+	if (ring)
+		bell_ring();
+	*size = bytes ? BUFFER_BYTES : 0;
+	return bytes;
+}
+
+void buffers_give_back(uint8_t *bytes, size_t valid_bytes)
+{
+	pthread_mutex_lock(&pool.lock);
+	for (struct slot *slot = slots; slot < slots + pool.touched; slot++) {
+		if (slot->buffer.bytes == bytes && slot->state == SLOT_LENT) {
+			slot->state = SLOT_RETURNED;
+			slot->valid_bytes = MIN(valid_bytes, BUFFER_BYTES);
+			pool.lent--;
+			break;
+		}
+	}
+	pthread_mutex_unlock(&pool.lock);
+}
+
+static int compare_age(const void *left, const void *right)
+{
+	const struct buffer_use *a = left, *b = right;
+
+	return COMPARE(a->buffer->serial, b->buffer->serial);
+}
+
+size_t buffers_list(struct buffer_use *out)
+{
+	size_t count = 0;
+
+	pthread_mutex_lock(&pool.lock);
+	for (struct slot *slot = slots; slot < slots + pool.touched; slot++) {
+		bool returned = slot->state == SLOT_RETURNED;
+
+		if (slot->state != SLOT_FREE)
+			out[count++] =
+				(struct buffer_use){ &slot->buffer, returned,
+						     returned ? slot->valid_bytes : BUFFER_BYTES };
+	}
+	pthread_mutex_unlock(&pool.lock);
+	qsort(out, count, sizeof(*out), compare_age);
+	return count;
+}
+
+void buffers_recycle(const struct buffer_use *use)
+{
+	struct slot *slot = (struct slot *)((char *)use->buffer - offsetof(struct slot, buffer));
+
+	memset(use->buffer->bytes, 0, use->valid_bytes);
+	memset(use->buffer->taken, 0, sizeof(use->buffer->taken));
+	pthread_mutex_lock(&pool.lock);
+	slot->state = SLOT_FREE;
+	pthread_mutex_unlock(&pool.lock);
+}
+
+size_t buffers_lent(void)
+{
+	size_t lent;
+
+	pthread_mutex_lock(&pool.lock);
+	lent = pool.lent;
+	pthread_mutex_unlock(&pool.lock);
+	return lent;
+}
+
+uint64_t buffers_last_serial(void)
+{
+	uint64_t serial;
+
+	pthread_mutex_lock(&pool.lock);
+	serial = pool.serial;
+	pthread_mutex_unlock(&pool.lock);
+	return serial;
+}
+
+int64_t buffers_first_loan_ns(void)
+{
+	int64_t first_ns;
+
+	pthread_mutex_lock(&pool.lock);
+	first_ns = pool.first_loan_ns;
+	pthread_mutex_unlock(&pool.lock);
+	return first_ns;
+}
+
+void buffers_restart_watch(void)
+{
+	pthread_mutex_lock(&pool.lock);
+	pool.first_loan_ns = 0;
+	pthread_mutex_unlock(&pool.lock);
+}
+
+void buffers_release(void)
+{
+	pthread_mutex_lock(&pool.lock);
+	for (struct slot *slot = slots; slot < slots + pool.touched; slot++) {
+		if (slot->state == SLOT_LENT)
+			madvise(slot->buffer.bytes, BUFFER_BYTES, MADV_DONTNEED);
+		else if (slot->buffer.bytes)
+			munmap(slot->buffer.bytes, BUFFER_BYTES);
+		memset(slot, 0, sizeof(*slot));
+	}
+	pool.touched = pool.lent = 0;
+	pthread_mutex_unlock(&pool.lock);
+}

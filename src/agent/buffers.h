@@ -1,0 +1,54 @@
+/*
+ * buffers.h: the bounded pool of buffers that CUPTI fills. The program's threads only borrow and
+ * return them; the worker alone reads and recycles them. An empty pool refuses and never waits.
+ */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define BUFFER_BYTES (256 << 10)
+#define BUFFERS_USUAL 192 /* 48 MiB */
+#define BUFFERS_MAX 1024
+#define BUFFER_MAX_RECORDS (BUFFER_BYTES / 32)
+
+struct buffer {
+	uint8_t *bytes;
+	uint64_t serial; /* counts loans from 1 */
+	int64_t lent_ns; /* monotonic */
+
+	/* The worker's: which records it has already taken, while CUPTI kept the buffer. */
+	uint64_t taken[BUFFER_MAX_RECORDS / 64];
+};
+
+/* A buffer in use, as it stood when the list was made. */
+struct buffer_use {
+	struct buffer *buffer;
+	bool returned;
+	size_t valid_bytes;
+};
+
+void buffers_init(void);
+
+/* Lends up to BUFFERS_MAX, for a CUPTI that crashes when it is refused. */
+void buffers_allow_excess(void);
+
+uint8_t *buffers_lend(size_t *size);
+void buffers_give_back(uint8_t *bytes, size_t valid_bytes);
+
+/* Fills `out` (BUFFERS_MAX), oldest first, and returns the count. */
+size_t buffers_list(struct buffer_use *out);
+void buffers_recycle(const struct buffer_use *use); /* a returned one */
+
+size_t buffers_lent(void); /* that CUPTI has now */
+uint64_t buffers_last_serial(void);
+
+/* When the first loan since buffers_restart_watch was made, or 0. That loan rings the bell. */
+int64_t buffers_first_loan_ns(void);
+void buffers_restart_watch(void);
+
+/*
+ * Once CUPTI is gone: gives the memory back to the system. A buffer that was never returned keeps
+ * its addresses for ever, and is never lent again.
+ */
+void buffers_release(void);

@@ -1,0 +1,17 @@
+/*
+ * collectives.h: reads NCCL's operations from the payloads of its NVTX ranges, and ties each to
+ * its kernel. All run on the program's threads. Operations are numbered outside windows too, so
+ * that the ranks agree whenever each one's window opens.
+ */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+struct nvtx_payload;
+
+/* Returns whether the range is NCCL's. */
+bool collectives_pushed(const char *domain, const char *name, const struct nvtx_payload *payload);
+void collectives_popped(const char *domain, const struct nvtx_payload *payload);
+void collectives_kernel_launched(uint32_t correlation);
+
+void collectives_reset(void); /* in the child of a fork */

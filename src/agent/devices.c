@@ -1,0 +1,145 @@
+#include "agent/devices.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "agent/link.h"
+#include "base/clock.h"
+#include "nvidia/cuda.h"
+#include "nvidia/library.h"
+#include "recording/batch.h"
+
+#define SAMPLER_WAIT_NS (10 * NS_PER_S)
+
+enum device_state {
+	DEVICE_UNSEEN,
+	DEVICE_USED,
+	DEVICE_LEFT_OUT
+};
+
+static struct device {
+	_Atomic enum device_state state; /* `cuda` is fixed once this has left DEVICE_UNSEEN */
+	atomic_bool awaited;
+	bool recorded;
+	struct cuda_device cuda;
+} devices[DEVICES_MAX];
+static pthread_mutex_t lock;
+
+void devices_init(void)
+{
+	memset(devices, 0, sizeof(devices));
+	pthread_mutex_init(&lock, NULL);
+}
+
+/* `list` has indexes and UUIDs or their beginnings, with or without "GPU-"; ranges like 0-3 too. */
+static bool is_listed(const char *list, int index, const char *gpu)
+{
+	while (*list) {
+		size_t length = strcspn(list, ",");
+		char *end;
+		long first = strtol(list, &end, 10), last = first;
+		bool is_index = end > list && end - list < 4;
+
+		if (is_index && *end == '-')
+			last = strtol(end + 1, &end, 10);
+		if (is_index && end == list + length) {
+			if (index >= first && index <= last)
+				return true;
+		} else if (length && (strncasecmp(gpu, list, length) == 0 ||
+				      strncasecmp(gpu + strlen("GPU-"), list, length) == 0)) {
+			return true;
+		}
+		list += length + (list[length] == ',');
+	}
+	return false;
+}
+
+/* Returns whether this call was the one that found it in use. */
+static bool discover(struct device *device, int index)
+{
+	struct cuda_device *cuda = &device->cuda;
+	struct message wish;
+	bool found = false;
+
+	link_wish(&wish);
+	pthread_mutex_lock(&lock);
+	if (device->state == DEVICE_UNSEEN && cuda_describe(index, cuda, NULL) == 0) {
+		found = !wish.gpus[0] || is_listed(wish.gpus, index, cuda->gpu);
+		device->state = found ? DEVICE_USED : DEVICE_LEFT_OUT;
+	}
+	pthread_mutex_unlock(&lock);
+	return found;
+}
+
+static void announce(struct device *device, bool wait)
+{
+	char cupti[PATH_MAX] = "";
+
+	library_find_loaded("libcupti", cupti);
+	link_announce_gpu(device->cuda.gpu, cupti, wait ? SAMPLER_WAIT_NS : 0);
+	if (wait)
+		device->awaited = true;
+}
+
+void devices_note(int index, bool wait)
+{
+	struct device *device;
+	bool found;
+
+	if (index < 0 || index >= DEVICES_MAX)
+		return;
+	device = &devices[index];
+	found = device->state == DEVICE_UNSEEN && discover(device, index);
+	if (found || (wait && device->state == DEVICE_USED && !device->awaited))
+		announce(device, wait);
+}
+
+void devices_poll(void)
+{
+	int count = cuda_device_count();
+
+	for (int index = 0; index < count && index < DEVICES_MAX; index++) {
+		if (devices[index].state == DEVICE_UNSEEN && cuda_device_in_use(index))
+			devices_note(index, false);
+	}
+}
+
+void devices_await_samplers(void)
+{
+	/* Two rounds, so that the samplers start side by side. */
+	for (int wait = 0; wait < 2; wait++) {
+		for (struct device *device = devices; device < devices + DEVICES_MAX; device++) {
+			if (device->state == DEVICE_USED)
+				announce(device, wait);
+		}
+	}
+}
+
+const char *devices_gpu(int index)
+{
+	devices_note(index, false);
+	if (index < 0 || index >= DEVICES_MAX || devices[index].state == DEVICE_UNSEEN)
+		return "";
+	return devices[index].state == DEVICE_USED ? devices[index].cuda.gpu : NULL;
+}
+
+int devices_used(void)
+{
+	int count = 0;
+
+	for (int index = 0; index < DEVICES_MAX; index++)
+		count += devices[index].state != DEVICE_UNSEEN;
+	return count;
+}
+
+void devices_record(struct batch *b)
+{
+	for (struct device *device = devices; device < devices + DEVICES_MAX; device++) {
+		if (device->state == DEVICE_USED && !device->recorded)
+			device->recorded = batch_add(b, RECORD_DEVICE, &device->cuda.record) == 0;
+	}
+}

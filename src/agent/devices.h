@@ -1,0 +1,28 @@
+/* devices.h: the GPUs that this process uses, by CUDA's index. Any thread may call these. */
+#pragma once
+#include <stdbool.h>
+
+struct batch;
+
+#define DEVICES_MAX 64
+
+void devices_init(void);
+
+/*
+ * Tells the supervisor of a GPU, the first time. With `wait`, it returns once the GPU is being
+ * sampled, or after a bounded time.
+ */
+void devices_note(int index, bool wait);
+
+/* Notes the GPUs that have a primary context. It needs no CUPTI. */
+void devices_poll(void);
+
+/* Tells the supervisor of all of them again, and waits for their samplers. */
+void devices_await_samplers(void);
+
+/* The GPU's id, noting it if it is new. NULL if --gpus leaves it out. */
+const char *devices_gpu(int index);
+int devices_used(void);
+
+/* Adds the device records that no batch has had yet. For the worker. */
+void devices_record(struct batch *b);

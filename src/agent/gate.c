@@ -1,0 +1,92 @@
+#include "agent/gate.h"
+
+#include <stdatomic.h>
+
+#define POLL_NS (50 * NS_PER_US)
+#define UNSEEN_CALLS_NS (2 * NS_PER_MS) /* for calls that began before they were watched */
+#define DRAIN_NS (20 * NS_PER_MS)
+
+/*
+ * Calls are watched only now and then, so an entry may never see its exit. Each arming therefore
+ * starts a new count: the epoch is in the high half of `inside`, the count in the low half.
+ */
+static _Atomic uint64_t inside;
+static atomic_bool closed, parked;
+static _Thread_local uint32_t counted_epoch;
+static _Thread_local bool exempt;
+
+#define EPOCH(value) ((uint32_t)((value) >> 32))
+#define COUNT(value) ((uint32_t)(value))
+
+void gate_init(void)
+{
+	closed = false;
+	gate_arm();
+}
+
+void gate_exempt_thread(void)
+{
+	exempt = true;
+}
+
+bool gate_thread_is_exempt(void)
+{
+	return exempt;
+}
+
+void gate_leave(void)
+{
+	uint64_t seen = inside;
+
+	while (counted_epoch && EPOCH(seen) == counted_epoch && COUNT(seen) &&
+	       !atomic_compare_exchange_weak(&inside, &seen, seen - 1))
+		continue;
+	counted_epoch = 0;
+}
+
+void gate_enter(void)
+{
+	int64_t deadline_ns = 0;
+
+	if (exempt)
+		return;
+	gate_leave();
+	for (;;) {
+		/* Count first and look second; gate_close does the reverse. */
+		counted_epoch = EPOCH(atomic_fetch_add(&inside, 1));
+		if (!closed || (deadline_ns && clock_monotonic_ns() >= deadline_ns))
+			return;
+		gate_leave();
+		parked = true;
+		if (!deadline_ns)
+			deadline_ns = clock_monotonic_ns() + GATE_MAX_PARK_NS;
+		while (closed && clock_monotonic_ns() < deadline_ns)
+			clock_sleep_ns(POLL_NS);
+	}
+}
+
+void gate_arm(void)
+{
+	inside = (uint64_t)(EPOCH(inside) + 1) << 32;
+}
+
+void gate_close(void)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + DRAIN_NS;
+
+	parked = false;
+	closed = true;
+	clock_sleep_ns(UNSEEN_CALLS_NS);
+	while (COUNT(inside) && clock_monotonic_ns() < deadline_ns)
+		clock_sleep_ns(POLL_NS);
+}
+
+void gate_open(void)
+{
+	closed = false;
+}
+
+bool gate_has_parked(void)
+{
+	return parked;
+}

@@ -1,0 +1,29 @@
+/*
+ * gate.h: parks the program's threads at the entry of driver calls. Switching CUPTI's kinds while
+ * another thread is inside the driver can crash. No thread is parked for longer than
+ * GATE_MAX_PARK_NS, whatever becomes of the one that closed the gate.
+ */
+#pragma once
+#include <stdbool.h>
+
+#include "base/clock.h"
+
+#define GATE_MAX_PARK_NS NS_PER_S
+
+void gate_init(void);
+
+/* The calling thread is the agent's, and passes freely. */
+void gate_exempt_thread(void);
+bool gate_thread_is_exempt(void);
+
+/* From the entry and exit of every watched driver call. */
+void gate_enter(void);
+void gate_leave(void);
+
+/* Starts counting the threads inside the driver. Call it just before all calls are watched. */
+void gate_arm(void);
+
+/* Waits briefly for the threads that are inside; one that waits for the GPU may stay there. */
+void gate_close(void);
+void gate_open(void);
+bool gate_has_parked(void); /* any thread, since it closed */

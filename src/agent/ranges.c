@@ -1,0 +1,357 @@
+#include "agent/ranges.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "agent/annotations.h"
+#include "agent/collectives.h"
+#include "agent/process.h"
+#include "agent/tracer.h"
+#include "base/buf.h"
+#include "base/clock.h"
+#include "control/message.h"
+#include "nvidia/nvtx.h"
+
+#define MAX_DEPTH 256
+#define MAX_NAME_BYTES 4096
+#define MAX_PATH_BYTES (8 << 20) /* of all distinct paths together */
+#define LAUNCH_SLOTS (1 << 19)
+#define UNKNOWN_PATH "(range not known)"
+
+/* PyTorch runs a backward pass on these threads, while the one that asked for it waits. */
+#define AUTOGRAD_THREAD "pt_autograd"
+
+EXPORTED int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id));
+EXPORTED int InitializeInjectionNvtxExtension(void *module);
+
+struct open_range {
+	const char *domain;
+	size_t name_at, name_bytes; /* in the stack's path */
+	int64_t start_ns;
+	uint64_t id; /* of a start/end range */
+	int thread;
+};
+
+/* Each name in `path` is followed by RANGE_SEPARATOR. */
+struct stack {
+	VEC(struct open_range) open;
+	struct buf path;
+	size_t too_deep; /* pushes that were not kept */
+};
+
+struct thread {
+	struct stack stack;
+	int id;
+	bool is_main, is_autograd;
+	const char *path; /* cached for launches; NULL once the stack has changed */
+	uint64_t path_version;
+};
+
+/* A launch call's correlation id and path. The id is written last and read twice. */
+struct launch_slot {
+	const char *_Atomic path;
+	_Atomic uint32_t correlation;
+};
+
+static struct {
+	pthread_mutex_t lock;
+	struct stack process; /* start/end ranges, which belong to no thread */
+	struct buf main_path, scratch;
+	struct intern paths;
+	uint64_t last_id;
+	_Atomic uint64_t version, main_version; /* of `process`; of `main_path` */
+} shared = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static struct launch_slot launches[LAUNCH_SLOTS];
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static pthread_key_t thread_key;
+static bool has_key, record_ranges, record_collectives;
+static atomic_bool seen;
+
+static void free_thread(void *data)
+{
+	struct thread *thread = data;
+
+	vec_free(&thread->stack.open);
+	buf_free(&thread->stack.path);
+	free(thread);
+}
+
+/* Another thread may have been inside the shared part, so the child starts it afresh. */
+static void reset_in_child(void)
+{
+	struct thread *thread = has_key ? pthread_getspecific(thread_key) : NULL;
+
+	memset(&shared, 0, sizeof(shared));
+	pthread_mutex_init(&shared.lock, NULL);
+	collectives_reset();
+	if (thread) {
+		thread->id = getpid();
+		thread->is_main = true;
+		thread->path = NULL;
+	}
+}
+
+static void set_up(void)
+{
+	has_key = pthread_key_create(&thread_key, free_thread) == 0;
+	record_ranges = process_features() & FEATURE_RANGES;
+	record_collectives = process_features() & FEATURE_COLLECTIVES;
+	pthread_atfork(NULL, NULL, reset_in_child);
+}
+
+static struct thread *this_thread(void)
+{
+	struct thread *thread = has_key ? pthread_getspecific(thread_key) : NULL;
+	char name[16] = "";
+
+	if (thread || !has_key)
+		return thread;
+	thread = calloc(1, sizeof(*thread));
+	if (!thread || pthread_setspecific(thread_key, thread) != 0) {
+		free(thread);
+		return NULL;
+	}
+	prctl(PR_GET_NAME, name);
+	thread->id = process_thread_id();
+	thread->is_main = thread->id == getpid();
+	thread->is_autograd = strncmp(name, AUTOGRAD_THREAD, strlen(AUTOGRAD_THREAD)) == 0;
+	return thread;
+}
+
+static void note_seen(void)
+{
+	if (!seen)
+		seen = true;
+	if (annotations_wanted())
+		tracer_watch_launches();
+}
+
+bool ranges_seen(void)
+{
+	return seen;
+}
+
+/* PyTorch's emit_nvtx appends serial numbers, which would make every range a different one. */
+static size_t plain_length(const char *name)
+{
+	static const char *const serials[] = { ", seq = ", ", op_id = " };
+	size_t length = strnlen(name, MAX_NAME_BYTES);
+
+	for (size_t i = 0; i < ARRAY_SIZE(serials); i++) {
+		const char *serial = memmem(name, length, serials[i], strlen(serials[i]));
+
+		if (serial)
+			length = (size_t)(serial - name);
+	}
+	return length;
+}
+
+static bool stack_open(struct stack *stack, struct open_range range, const char *name)
+{
+	char *copy;
+
+	range.name_at = stack->path.n;
+	range.name_bytes = plain_length(name);
+	range.start_ns = clock_monotonic_ns();
+	copy = stack->open.n < MAX_DEPTH ? buf_room(&stack->path, range.name_bytes + 1) : NULL;
+	if (!copy || vec_push(&stack->open, range) < 0)
+		return false;
+	for (size_t i = 0; i < range.name_bytes; i++)
+		copy[i] = (char)(name[i] == RANGE_SEPARATOR ? ' ' : name[i]);
+	copy[range.name_bytes] = RANGE_SEPARATOR;
+	stack->path.n += range.name_bytes + 1;
+	return true;
+}
+
+/* Domains nest independently, so the range may be anywhere in the stack. */
+static void stack_close(struct stack *stack, size_t index)
+{
+	struct open_range range = stack->open.at[index];
+	char *name = stack->path.at + range.name_at;
+	size_t removed = range.name_bytes + 1;
+
+	name[range.name_bytes] = '\0';
+	if (annotations_wanted())
+		annotations_add(RECORD_RANGE, &(struct range_record){
+						      range.start_ns, clock_monotonic_ns(), name,
+						      range.domain, range.thread, (int64_t)index });
+	memmove(name, name + removed, stack->path.n - range.name_at - removed);
+	stack->path.n -= removed;
+	stack->open.n--;
+	for (size_t i = index; i < stack->open.n; i++) {
+		stack->open.at[i] = stack->open.at[i + 1];
+		stack->open.at[i].name_at -= removed;
+	}
+}
+
+static void stack_changed(struct thread *thread)
+{
+	thread->path = NULL;
+	if (!thread->is_main)
+		return;
+	pthread_mutex_lock(&shared.lock);
+	buf_clear(&shared.main_path);
+	buf_add(&shared.main_path, thread->stack.path.at, thread->stack.path.n);
+	shared.main_version++;
+	pthread_mutex_unlock(&shared.lock);
+}
+
+static int on_push(const char *domain, const char *name, const struct nvtx_payload *payload)
+{
+	int saved = errno, depth = 0;
+	struct thread *thread = record_ranges ? this_thread() : NULL;
+
+	if (record_collectives && collectives_pushed(domain, name, payload))
+		note_seen();
+	if (thread) {
+		struct stack *stack = &thread->stack;
+
+		note_seen();
+		depth = (int)(stack->open.n + stack->too_deep);
+		if (stack->too_deep ||
+		    !stack_open(stack,
+				(struct open_range){ .domain = domain, .thread = thread->id },
+				name))
+			stack->too_deep++;
+		stack_changed(thread);
+	}
+	errno = saved;
+	return depth;
+}
+
+static int on_pop(const char *domain, const struct nvtx_payload *payload)
+{
+	int saved = errno, depth = 0;
+	struct thread *thread = record_ranges ? this_thread() : NULL;
+
+	if (record_collectives)
+		collectives_popped(domain, payload);
+	if (thread && thread->stack.too_deep) {
+		depth = (int)(thread->stack.open.n + --thread->stack.too_deep);
+	} else if (thread) {
+		depth = (int)thread->stack.open.n - 1;
+		while (depth >= 0 && strcmp(thread->stack.open.at[depth].domain, domain) != 0)
+			depth--;
+		if (depth >= 0)
+			stack_close(&thread->stack, (size_t)depth);
+		stack_changed(thread);
+	}
+	errno = saved;
+	return depth;
+}
+
+static uint64_t on_start(const char *domain, const char *name)
+{
+	struct open_range range = { .domain = domain };
+	int saved = errno;
+
+	if (!record_ranges)
+		return 0;
+	note_seen();
+	range.thread = process_thread_id();
+	pthread_mutex_lock(&shared.lock);
+	range.id = ++shared.last_id;
+	shared.version += stack_open(&shared.process, range, name);
+	pthread_mutex_unlock(&shared.lock);
+	errno = saved;
+	return range.id;
+}
+
+static void on_end(uint64_t id)
+{
+	pthread_mutex_lock(&shared.lock);
+	for (size_t i = 0; i < shared.process.open.n; i++) {
+		if (shared.process.open.at[i].id == id) {
+			stack_close(&shared.process, i);
+			shared.version++;
+		}
+	}
+	pthread_mutex_unlock(&shared.lock);
+}
+
+static void on_mark(const char *domain, const char *name)
+{
+	int64_t now_ns = clock_monotonic_ns();
+
+	if (record_ranges && annotations_wanted())
+		annotations_add(RECORD_RANGE, &(struct range_record){ now_ns, now_ns, name, domain,
+								      process_thread_id(), 0 });
+}
+
+static const char *intern_path(const struct thread *thread)
+{
+	struct buf *text = &shared.scratch;
+	int number;
+
+	buf_clear(text);
+	buf_add(text, shared.process.path.at, shared.process.path.n);
+	if (thread->is_autograd)
+		buf_add(text, shared.main_path.at, shared.main_path.n);
+	buf_add(text, thread->stack.path.at, thread->stack.path.n);
+	if (text->n == 0)
+		return "";
+	if (shared.paths.bytes < MAX_PATH_BYTES)
+		number = intern_add(&shared.paths, text->at, text->n - 1);
+	else
+		number = intern_find(&shared.paths, text->at, text->n - 1);
+	return number < 0 || text->failed ? UNKNOWN_PATH
+					  : intern_key(&shared.paths, (size_t)number);
+}
+
+void ranges_launch_called(uint32_t correlation, bool is_kernel)
+{
+	struct launch_slot *slot = &launches[correlation % LAUNCH_SLOTS];
+	struct thread *thread = record_ranges ? this_thread() : NULL;
+	uint64_t version;
+
+	if (record_collectives && is_kernel)
+		collectives_kernel_launched(correlation);
+	if (!thread)
+		return;
+	version = shared.version + (thread->is_autograd ? shared.main_version : 0);
+	if (!thread->path || thread->path_version != version) {
+		pthread_mutex_lock(&shared.lock);
+		thread->path = intern_path(thread);
+		pthread_mutex_unlock(&shared.lock);
+		thread->path_version = version;
+	}
+	atomic_store_explicit(&slot->correlation, 0, memory_order_relaxed);
+	atomic_store_explicit(&slot->path, thread->path, memory_order_release);
+	atomic_store_explicit(&slot->correlation, correlation, memory_order_release);
+}
+
+const char *ranges_path_of(uint32_t correlation)
+{
+	struct launch_slot *slot = &launches[correlation % LAUNCH_SLOTS];
+	uint32_t before;
+	const char *path;
+
+	if (!seen)
+		return "";
+	before = slot->correlation;
+	path = slot->path;
+	if (before == correlation && slot->correlation == correlation)
+		return path;
+	/* Either a later call has taken the slot, or this one came before any range. */
+	return path && (!before || (int32_t)(before - correlation) >= 0) ? UNKNOWN_PATH : "";
+}
+
+static const struct nvtx_hooks hooks = {
+	.push = on_push, .pop = on_pop, .start = on_start, .end = on_end, .mark = on_mark
+};
+
+int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id))
+{
+	pthread_once(&once, set_up);
+	return nvtx_attach(&hooks, get_table);
+}
+
+int InitializeInjectionNvtxExtension(void *module)
+{
+	pthread_once(&once, set_up);
+	return nvtx_attach_extension(&hooks, module);
+}

@@ -1,0 +1,357 @@
+#include "agent/tracer.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+
+#include "agent/bell.h"
+#include "agent/buffers.h"
+#include "agent/devices.h"
+#include "agent/gate.h"
+#include "agent/process.h"
+#include "agent/ranges.h"
+#include "base/error.h"
+#include "control/message.h"
+#include "nvidia/activity.h"
+#include "nvidia/cupti_find.h"
+#include "nvidia/library.h"
+
+/* How long the program is held for the GPU to empty its queue, and how often that is tried. */
+#define IDLE_WAIT_NS (60 * NS_PER_MS)
+#define IDLE_POLL_NS (500 * NS_PER_US)
+#define FIRST_RETRY_NS (200 * NS_PER_MS)
+#define LAST_RETRY_NS (30 * NS_PER_S)
+#define DISARM_WAIT_NS (2 * NS_PER_S)
+
+enum tracer_state {
+	TRACER_DETACHED,
+	TRACER_IDLE, /* attached for good, with the kinds off */
+	TRACER_TRACING,
+	TRACER_LEAVING, /* the kinds are on, but records are thrown away */
+	TRACER_ABANDONED,
+};
+
+/* From ARMED until the result, CUPTI belongs to the program's thread that wins the exchange. */
+enum detach_state {
+	DETACH_NONE,
+	DETACH_ARMED,
+	DETACH_RUNNING,
+	DETACH_FAILED,
+	DETACH_DONE
+};
+
+static struct {
+	struct tracer_setup setup;
+	enum tracer_state state;
+	int64_t retry_at_ns, retry_period_ns;
+	_Atomic enum detach_state detach;
+	atomic_bool tracing, gated, launches_wanted;
+	pthread_mutex_t
+		watch_lock; /* orders activity_watch with changes of `tracing` and `gated` */
+	struct buffer_use uses[BUFFERS_MAX];
+} tracer;
+
+static bool has(enum agent_feature feature)
+{
+	return tracer.setup.features & feature;
+}
+
+/* A graph launched after CUPTI was finalized and attached again crashes older releases. */
+bool tracer_stays(void)
+{
+	return has(FEATURE_PROFILER_API) || has(FEATURE_WHOLE_GRAPHS) ||
+	       activity_version() < ACTIVITY_VERSION_12_6;
+}
+
+static void update_watch(void)
+{
+	unsigned int calls =
+		has(FEATURE_PROFILER_API) ? CALLS_PROFILER_START | CALLS_PROFILER_STOP : 0;
+
+	if (tracer.tracing && tracer.launches_wanted)
+		calls |= CALLS_LAUNCH;
+	activity_watch(tracer.gated ? CALLS_ALL : calls);
+}
+
+static void set_watch(bool tracing, bool gated)
+{
+	if (gated)
+		gate_arm();
+	pthread_mutex_lock(&tracer.watch_lock);
+	tracer.tracing = tracing;
+	tracer.gated = gated;
+	update_watch();
+	pthread_mutex_unlock(&tracer.watch_lock);
+}
+
+void tracer_watch_launches(void)
+{
+	if (tracer.launches_wanted)
+		return;
+	pthread_mutex_lock(&tracer.watch_lock);
+	tracer.launches_wanted = true;
+	if (tracer.tracing)
+		update_watch();
+	pthread_mutex_unlock(&tracer.watch_lock);
+}
+
+static bool wait_for_idle_gpu(int64_t deadline_ns)
+{
+	while (activity_flush(false, NULL) == 0) {
+		if (buffers_lent() == 0)
+			return true;
+		if (clock_monotonic_ns() >= deadline_ns)
+			break;
+		clock_sleep_ns(IDLE_POLL_NS);
+	}
+	return false;
+}
+
+/* On a program's thread, as it leaves a driver call: the one place where CUPTI may be finalized. */
+static void try_detach(void)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + IDLE_WAIT_NS;
+	bool safe;
+
+	gate_close();
+	safe = wait_for_idle_gpu(deadline_ns);
+	/* A parked thread may launch half of a collective, whose other half finalizing holds up. */
+	safe &= !gate_has_parked() || devices_used() <= 1;
+	gate_open();
+	if (safe)
+		activity_finalize();
+	tracer.detach = safe ? DETACH_DONE : DETACH_FAILED;
+	bell_ring();
+}
+
+static void on_call_entered(enum activity_calls call, uint32_t correlation)
+{
+	if (!process_is_ours() || gate_thread_is_exempt())
+		return;
+	if (call & (CALLS_PROFILER_START | CALLS_PROFILER_STOP)) {
+		if (has(FEATURE_PROFILER_API))
+			tracer.setup.profiler_called(call == CALLS_PROFILER_START);
+		return;
+	}
+	if (tracer.gated)
+		gate_enter();
+	if ((call & CALLS_LAUNCH) && tracer.launches_wanted)
+		ranges_launch_called(correlation, call == CALLS_KERNEL);
+}
+
+static void on_call_left(enum activity_calls call)
+{
+	enum detach_state armed = DETACH_ARMED;
+
+	(void)call;
+	if (!tracer.gated || !process_is_ours() || gate_thread_is_exempt())
+		return;
+	gate_leave();
+	if (atomic_compare_exchange_strong(&tracer.detach, &armed, DETACH_RUNNING))
+		try_detach();
+}
+
+static void on_context_created(int device)
+{
+	if (process_is_ours() && !gate_thread_is_exempt())
+		devices_note(device, tracer.tracing);
+}
+
+static void on_context_ending(void)
+{
+	if (process_is_ours())
+		bell_ring();
+}
+
+static uint8_t *on_lend(size_t *size)
+{
+	return process_is_ours() ? buffers_lend(size) : NULL;
+}
+
+static void on_give_back(uint8_t *buffer, size_t valid_size)
+{
+	if (process_is_ours())
+		buffers_give_back(buffer, valid_size);
+}
+
+static const struct activity_hooks hooks = {
+	.lend = on_lend,
+	.give_back = on_give_back,
+	.context_created = on_context_created,
+	.context_ending = on_context_ending,
+	.call_entered = on_call_entered,
+	.call_left = on_call_left,
+};
+
+/* Two copies of CUPTI in one process fight, so the program's own always comes first. */
+static int load_cupti(struct error *err)
+{
+	struct cupti_hints hints = { .named = tracer.setup.named_cupti };
+	struct intern candidates = { 0 };
+	char loaded[PATH_MAX];
+	int rc;
+
+	if (activity_version())
+		return 0;
+	if (library_find_loaded("libcupti", loaded))
+		return activity_load(loaded, err);
+	hints.program = (const char *)getauxval(AT_EXECFN); // NOLINT(performance-no-int-to-ptr)
+	cupti_find(&hints, &candidates);
+	rc = -ENOENT;
+	for (size_t i = 0; rc < 0 && i < intern_count(&candidates); i++)
+		rc = activity_load(intern_key(&candidates, i), NULL);
+	intern_free(&candidates);
+	if (rc < 0)
+		return error_say(err, ENOENT,
+				 "no CUPTI was found; install the CUDA toolkit or pip's "
+				 "nvidia-cuda-cupti, or name one with --cupti");
+	return 0;
+}
+
+static int attach(struct error *err)
+{
+	int rc = load_cupti(err);
+
+	if (rc < 0)
+		return rc;
+	if (activity_version() < ACTIVITY_VERSION_12_9)
+		buffers_allow_excess();
+	rc = activity_attach(&hooks, err);
+	if (rc < 0)
+		return rc;
+	tracer.state = TRACER_IDLE;
+	set_watch(false, false);
+	return 0;
+}
+
+int tracer_init(const struct tracer_setup *setup, struct error *err)
+{
+	int rc;
+
+	tracer = (__typeof__(tracer)){ .setup = *setup };
+	pthread_mutex_init(&tracer.watch_lock, NULL);
+	gate_init();
+	if (!has(FEATURE_PROFILER_API) && !has(FEATURE_WHOLE_GRAPHS))
+		return 0;
+	rc = attach(err);
+	return rc == 0 && has(FEATURE_WHOLE_GRAPHS) ? activity_enable(KINDS_GRAPHS, err) : rc;
+}
+
+/* Takes CUPTI back from the program's threads. False if one of them still has it. */
+static bool disarm(void)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + DISARM_WAIT_NS;
+	enum detach_state armed = DETACH_ARMED;
+
+	atomic_compare_exchange_strong(&tracer.detach, &armed, DETACH_NONE);
+	while (tracer.detach == DETACH_RUNNING && clock_monotonic_ns() < deadline_ns)
+		clock_sleep_ns(IDLE_POLL_NS);
+	if (tracer.detach == DETACH_RUNNING)
+		return false;
+	if (tracer.detach == DETACH_DONE) {
+		tracer.state = TRACER_DETACHED;
+		tracer.gated = false;
+		buffers_release();
+	}
+	tracer.detach = DETACH_NONE;
+	return true;
+}
+
+static int switch_kinds(unsigned int on, unsigned int off, bool gated, struct error *err)
+{
+	int rc;
+
+	if (gated) {
+		set_watch(tracer.tracing, true);
+		gate_close();
+	}
+	activity_disable(off);
+	rc = activity_enable(on, err);
+	gate_open();
+	return rc;
+}
+
+int tracer_start(bool late, bool *whole, struct error *err)
+{
+	unsigned int kinds = has(FEATURE_API_TRACE) ? KINDS_CALLS : 0;
+	int rc = 0;
+
+	if (tracer.state == TRACER_ABANDONED)
+		return error_say(
+			err, EBUSY,
+			"the program's own profiler has CUPTI; turn it off to get kernels");
+	if (!disarm())
+		return error_say(err, EBUSY, "CUPTI is still detaching from the window before");
+	*whole = !late || tracer.state == TRACER_LEAVING;
+	if (tracer.state == TRACER_DETACHED)
+		rc = attach(err);
+	if (rc < 0)
+		return rc;
+	if (tracer.state == TRACER_IDLE)
+		kinds |= KINDS_LAUNCHES;
+	if (kinds)
+		rc = switch_kinds(kinds, 0, late, err);
+	set_watch(rc == 0, false);
+	if (rc == 0)
+		tracer.state = TRACER_TRACING;
+	return rc;
+}
+
+void tracer_stop(void)
+{
+	unsigned int kinds =
+		(has(FEATURE_API_TRACE) ? KINDS_CALLS : 0) | (tracer_stays() ? KINDS_LAUNCHES : 0);
+
+	if (tracer.state != TRACER_TRACING)
+		return;
+	if (kinds)
+		switch_kinds(0, kinds, true, NULL);
+	set_watch(false, false);
+	tracer.state = tracer_stays() ? TRACER_IDLE : TRACER_LEAVING;
+	tracer.retry_at_ns = 0;
+	tracer.retry_period_ns = FIRST_RETRY_NS;
+}
+
+static void discard_records(void)
+{
+	size_t count = buffers_list(tracer.uses);
+
+	for (size_t i = 0; i < count; i++) {
+		if (tracer.uses[i].returned)
+			buffers_recycle(&tracer.uses[i]);
+	}
+}
+
+void tracer_tend(void)
+{
+	enum detach_state detach = tracer.detach;
+
+	if (tracer.state != TRACER_LEAVING && tracer.state != TRACER_IDLE)
+		return;
+	if (detach == DETACH_DONE || detach == DETACH_FAILED)
+		disarm();
+	if (detach == DETACH_FAILED) {
+		set_watch(false, false);
+		tracer.retry_at_ns = clock_monotonic_ns() + tracer.retry_period_ns;
+		tracer.retry_period_ns = MIN(2 * tracer.retry_period_ns, LAST_RETRY_NS);
+	}
+	if (detach == DETACH_NONE && buffers_lent())
+		activity_flush(false, NULL);
+	discard_records();
+	if (detach == DETACH_NONE && tracer.state == TRACER_LEAVING &&
+	    clock_monotonic_ns() >= tracer.retry_at_ns) {
+		set_watch(false, true);
+		tracer.detach = DETACH_ARMED; /* only now: this thread has left CUPTI */
+	}
+}
+
+void tracer_abandon(void)
+{
+	disarm();
+	pthread_mutex_lock(&tracer.watch_lock);
+	tracer.tracing = tracer.gated = false;
+	pthread_mutex_unlock(&tracer.watch_lock);
+	tracer.state = TRACER_ABANDONED;
+}

@@ -1,0 +1,41 @@
+/*
+ * tracer.h: switches CUPTI's tracing on and off without harming the program. For the worker, or
+ * the first thread before that.
+ *
+ * Only cuptiFinalize gives a launch its full speed back, and two rules make it safe. It waits for
+ * every kernel, so it is called only when none is left, lest one wait for a later launch. And a
+ * graph that was traced, and then launched with the kinds off, fails after it, so the kinds stay
+ * on until then.
+ */
+#pragma once
+#include <stdbool.h>
+
+struct error;
+
+struct tracer_setup {
+	unsigned int features;		     /* enum agent_feature */
+	const char *named_cupti;	     /* or NULL */
+	void (*profiler_called)(bool start); /* on the program's thread, which it may hold */
+};
+
+/* Attaches at once if a feature needs that. Call it while CUDA starts, before any context. */
+int tracer_init(const struct tracer_setup *setup, struct error *err);
+
+/*
+ * `late`: the program may be launching. *whole is set if every launch that has not finished yet is
+ * being traced, as it is when tracing never really stopped.
+ */
+int tracer_start(bool late, bool *whole, struct error *err);
+
+/* Whether CUPTI stays attached for good. Then tracer_stop ends tracing at once. */
+bool tracer_stays(void);
+
+/* Follow it with tracer_tend on every tick, once the last records have been taken. */
+void tracer_stop(void);
+void tracer_tend(void);
+
+/* The program's own profiler has taken CUPTI, or the process exits: never call it again. */
+void tracer_abandon(void);
+
+/* From any thread: annotations need the launch calls' ids from now on, in every window. */
+void tracer_watch_launches(void);

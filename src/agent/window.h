@@ -1,0 +1,50 @@
+/* window.h: opens and closes this process's windows, and says how much of each it vouches for. */
+#pragma once
+#include <stdatomic.h>
+
+#include "agent/intake.h"
+#include "control/message.h"
+#include "recording/records.h"
+
+struct journal;
+
+enum window_phase {
+	WINDOW_CLOSED,
+	WINDOW_OPENING,
+	WINDOW_OPEN,
+	WINDOW_CLOSING, /* takes no new launches, and waits for the last ones */
+};
+
+enum window_end {
+	END_WISHED,	   /* by the supervisor, a limit or a failure */
+	END_PROFILER_STOP, /* the program's thread waits until the phase changes */
+	END_EXIT,
+};
+
+/* The worker's, but for the two atomics. */
+struct window {
+	_Atomic enum window_phase phase;
+	atomic_bool exiting; /* cuts every wait short */
+
+	struct journal *journal;
+	unsigned int features;
+	struct window_record record;
+	struct intake intake;
+	bool traced;
+	bool whole; /* no launch of ours can have run untraced since record.start_ns */
+	bool said_first_work, said_stall, described_cupti;
+	int64_t recorded_launches;
+	int64_t progress_ns; /* monotonic: when progress was last reported */
+	char refusal[1024];  /* why launches cannot be recorded, so that it is said once */
+};
+
+/* `late`: CUDA has started, and the program may be launching. */
+void window_open(struct window *w, const struct message *wish, bool late);
+
+/* Collects and writes. Returns why the window must close now, or NULL. */
+const char *window_tick(struct window *w);
+
+void window_close(struct window *w, enum window_end end, const char *reason);
+
+/* Says, once for each cause, that launches are not recorded. */
+void window_refuse(struct window *w, const char *cause);

@@ -1,0 +1,306 @@
+#include "nvidia/activity.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "nvidia/activity_api.h"
+
+#define API(name) SYMBOL(struct activity_api, name)
+
+/* CUPTI's buffers for timestamps hold 3.2 MB each, in each context. */
+#define DEVICE_BUFFER_LIMIT 10
+
+/* Room for the ids of a CUPTI that is newer than the headers. */
+#define MAX_DRIVER_CALLS 2048
+
+struct activity_api activity_api;
+
+static const struct symbol symbols[] = {
+	API(cuptiGetVersion),
+	API(cuptiGetResultString),
+	API(cuptiSubscribe),
+	API(cuptiUnsubscribe),
+	API(cuptiEnableDomain),
+	API(cuptiEnableCallback),
+	API(cuptiGetCallbackName),
+	API(cuptiGetDeviceId),
+	API(cuptiActivityRegisterCallbacks),
+	API(cuptiActivitySetAttribute),
+	API(cuptiActivityEnable),
+	API(cuptiActivityDisable),
+	API(cuptiActivityFlushAll),
+	API(cuptiActivityGetNextRecord),
+	API(cuptiActivityGetNumDroppedRecords),
+	API(cuptiFinalize),
+	{ 0 },
+};
+
+/* Whole graphs come first, so that no graph is traced node by node in between. */
+static const struct {
+	enum activity_kinds set;
+	CUpti_ActivityKind kind;
+} kind_table[] = {
+	{ KINDS_GRAPHS, CUPTI_ACTIVITY_KIND_GRAPH_TRACE },
+	{ KINDS_LAUNCHES, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL },
+	{ KINDS_LAUNCHES, CUPTI_ACTIVITY_KIND_MEMCPY },
+	{ KINDS_LAUNCHES, CUPTI_ACTIVITY_KIND_MEMCPY2 },
+	{ KINDS_LAUNCHES, CUPTI_ACTIVITY_KIND_MEMSET },
+	{ KINDS_CALLS, CUPTI_ACTIVITY_KIND_RUNTIME },
+	{ KINDS_CALLS, CUPTI_ACTIVITY_KIND_DRIVER },
+};
+
+static const struct {
+	const char *prefix;
+	enum activity_calls call;
+} call_table[] = {
+	{ "cuLaunchKernel", CALLS_KERNEL },	   { "cuLaunchCooperativeKernel", CALLS_KERNEL },
+	{ "cuGraphLaunch", CALLS_OTHER_WORK },	   { "cuMemcpy", CALLS_OTHER_WORK },
+	{ "cuMemset", CALLS_OTHER_WORK },	   { "cuProfilerStart", CALLS_PROFILER_START },
+	{ "cuProfilerStop", CALLS_PROFILER_STOP },
+};
+
+static const struct {
+	CUptiResult status;
+	const char *remedy;
+} remedies[] = {
+	{ CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED,
+	  "another profiler (torch.profiler, JAX's, nsys, ncu) already has CUPTI in this process; "
+	  "turn it off to get kernels" },
+	{ CUPTI_ERROR_NOT_INITIALIZED, "GPU memory may be full, or this CUPTI is newer than the "
+				       "driver; free 32 MB, or name another with --cupti" },
+	{ CUPTI_ERROR_OUT_OF_MEMORY, "memory is full; free 32 MB on the GPU" },
+	{ CUPTI_ERROR_INVALID_DEVICE,
+	  "this CUPTI is too old for the GPU; name a newer one with --cupti" },
+	{ CUPTI_ERROR_INSUFFICIENT_PRIVILEGES,
+	  "this machine allows it only to administrators; run `gputap doctor`" },
+};
+
+static struct {
+	char path[PATH_MAX];
+	uint32_t version;
+	const struct activity_hooks *hooks;
+	CUpti_SubscriberHandle subscriber;
+	unsigned int watched;
+	uint8_t call_classes[MAX_DRIVER_CALLS]; /* 0: no such call */
+} state;
+
+static int fail(struct error *err, const char *call, CUptiResult status)
+{
+	const char *words = "unknown", *remedy = "run `gputap doctor`";
+
+	for (size_t i = 0; i < ARRAY_SIZE(remedies); i++) {
+		if (remedies[i].status == status)
+			remedy = remedies[i].remedy;
+	}
+	activity_api.cuptiGetResultString(status, &words);
+	return error_say(
+		err, status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ? EBUSY : EIO,
+		"%s (%s gave status %d, %s)", remedy, call, (int)status, words ? words : "unknown");
+}
+
+int activity_load(const char *path, struct error *err)
+{
+	void *handle = library_open(path, err);
+	uint32_t version = 0;
+
+	if (!handle)
+		return -ENOENT;
+	if (library_bind(handle, path, symbols, &activity_api, err) < 0)
+		return -ENOSYS;
+	activity_api.cuptiGetVersion(&version);
+	if (version < ACTIVITY_VERSION_11_1)
+		return error_say(err, ENOSYS, "%s is older than CUPTI 11.1", path);
+	state.version = version;
+	snprintf(state.path, sizeof(state.path), "%s", path);
+	return 0;
+}
+
+uint32_t activity_version(void)
+{
+	return state.version;
+}
+
+const char *activity_path(void)
+{
+	return state.path;
+}
+
+static void CUPTIAPI on_request(uint8_t **buffer, size_t *size, size_t *max_records)
+{
+	int saved = errno;
+
+	*size = *max_records = 0;
+	*buffer = state.hooks->lend(size);
+	errno = saved;
+}
+
+static void CUPTIAPI on_complete(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
+				 size_t valid_size)
+{
+	int saved = errno;
+
+	(void)context, (void)stream, (void)size;
+	state.hooks->give_back(buffer, valid_size);
+	errno = saved;
+}
+
+static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource)
+{
+	uint32_t device;
+
+	if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
+		state.hooks->context_ending();
+	else if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED &&
+		 activity_api.cuptiGetDeviceId(resource->context, &device) == CUPTI_SUCCESS)
+		state.hooks->context_created((int)device);
+}
+
+static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+				 const void *data)
+{
+	int saved = errno;
+
+	(void)unused;
+	if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+		on_resource(id, data);
+	} else if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+		const CUpti_CallbackData *api = data;
+		enum activity_calls call = id < MAX_DRIVER_CALLS && state.call_classes[id]
+						   ? state.call_classes[id]
+						   : CALLS_OTHER;
+
+		if (api->callbackSite == CUPTI_API_ENTER)
+			state.hooks->call_entered(call, api->correlationId);
+		else
+			state.hooks->call_left(call);
+	}
+	errno = saved;
+}
+
+/* By name, so that calls newer than our headers are sorted too. */
+static void classify_calls(void)
+{
+	for (uint32_t id = 1; id < MAX_DRIVER_CALLS; id++) {
+		const char *name = NULL;
+
+		if (activity_api.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) !=
+			    CUPTI_SUCCESS ||
+		    !name)
+			continue;
+		state.call_classes[id] = CALLS_OTHER;
+		for (size_t i = 0; i < ARRAY_SIZE(call_table); i++) {
+			if (strncmp(name, call_table[i].prefix, strlen(call_table[i].prefix)) == 0)
+				state.call_classes[id] = (uint8_t)call_table[i].call;
+		}
+	}
+}
+
+/* An older CUPTI may not know these; it works without them. */
+static void set_attributes(void)
+{
+	size_t limit = DEVICE_BUFFER_LIMIT, size = sizeof(limit);
+	uint8_t yes = 1;
+
+	activity_api.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &size,
+					       &limit);
+	size = sizeof(yes);
+	activity_api.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER,
+					       &size, &yes);
+}
+
+int activity_attach(const struct activity_hooks *hooks, struct error *err)
+{
+	static const CUpti_CallbackId resources[] = {
+		CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING
+	};
+	CUptiResult status;
+
+	if (!state.hooks)
+		state.hooks = hooks;
+	state.watched = 0;
+	status = activity_api.cuptiSubscribe(&state.subscriber, on_callback, NULL);
+	if (status != CUPTI_SUCCESS)
+		return fail(err, "cuptiSubscribe", status);
+	if (!state.call_classes[CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel])
+		classify_calls();
+	set_attributes();
+	status = activity_api.cuptiActivityRegisterCallbacks(on_request, on_complete);
+	if (status != CUPTI_SUCCESS) {
+		activity_api.cuptiUnsubscribe(state.subscriber);
+		return fail(err, "cuptiActivityRegisterCallbacks", status);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(resources); i++)
+		activity_api.cuptiEnableCallback(1, state.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+						 resources[i]);
+	return 0;
+}
+
+static void disable_first(unsigned int kinds, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (kinds & kind_table[i].set)
+			activity_api.cuptiActivityDisable(kind_table[i].kind);
+	}
+}
+
+int activity_enable(unsigned int kinds, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(kind_table); i++) {
+		CUptiResult status = kinds & kind_table[i].set
+					     ? activity_api.cuptiActivityEnable(kind_table[i].kind)
+					     : CUPTI_SUCCESS;
+
+		if (status != CUPTI_SUCCESS) {
+			disable_first(kinds, i);
+			return fail(err, "cuptiActivityEnable", status);
+		}
+	}
+	return 0;
+}
+
+void activity_disable(unsigned int kinds)
+{
+	disable_first(kinds, ARRAY_SIZE(kind_table));
+}
+
+void activity_watch(unsigned int calls)
+{
+	unsigned int changed = calls ^ state.watched;
+
+	state.watched = calls;
+	if (changed && (calls == 0 || calls == CALLS_ALL)) {
+		activity_api.cuptiEnableDomain(calls != 0, state.subscriber,
+					       CUPTI_CB_DOMAIN_DRIVER_API);
+		return;
+	}
+	/* One by one, so that a call which stays watched is never missed. */
+	for (uint32_t id = 1; id < MAX_DRIVER_CALLS; id++) {
+		if (state.call_classes[id] & changed)
+			activity_api.cuptiEnableCallback((state.call_classes[id] & calls) != 0,
+							 state.subscriber,
+							 CUPTI_CB_DOMAIN_DRIVER_API, id);
+	}
+}
+
+int activity_flush(bool forced, struct error *err)
+{
+	CUptiResult status =
+		activity_api.cuptiActivityFlushAll(forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+
+	return status == CUPTI_SUCCESS ? 0 : fail(err, "cuptiActivityFlushAll", status);
+}
+
+size_t activity_take_dropped(void)
+{
+	size_t count = 0;
+
+	activity_api.cuptiActivityGetNumDroppedRecords(NULL, 0, &count);
+	return count;
+}
+
+void activity_finalize(void)
+{
+	activity_api.cuptiFinalize();
+}

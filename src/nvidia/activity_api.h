@@ -1,0 +1,26 @@
+/* activity_api.h: the loaded CUPTI's functions, shared by activity.c and activity_record.c. */
+#pragma once
+#include <cupti.h>
+
+#include "nvidia/library.h"
+
+struct activity_api {
+	FUNCTION(cuptiGetVersion);
+	FUNCTION(cuptiGetResultString);
+	FUNCTION(cuptiSubscribe);
+	FUNCTION(cuptiUnsubscribe);
+	FUNCTION(cuptiEnableDomain);
+	FUNCTION(cuptiEnableCallback);
+	FUNCTION(cuptiGetCallbackName);
+	FUNCTION(cuptiGetDeviceId);
+	FUNCTION(cuptiActivityRegisterCallbacks);
+	FUNCTION(cuptiActivitySetAttribute);
+	FUNCTION(cuptiActivityEnable);
+	FUNCTION(cuptiActivityDisable);
+	FUNCTION(cuptiActivityFlushAll);
+	FUNCTION(cuptiActivityGetNextRecord);
+	FUNCTION(cuptiActivityGetNumDroppedRecords);
+	FUNCTION(cuptiFinalize);
+};
+
+extern struct activity_api activity_api;
