@@ -1,6 +1,5 @@
 #include "agent/devices.h"
 
-#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -10,7 +9,6 @@
 #include "agent/link.h"
 #include "base/clock.h"
 #include "nvidia/cuda.h"
-#include "nvidia/library.h"
 #include "recording/batch.h"
 
 #define SAMPLER_WAIT_NS (10 * NS_PER_S)
@@ -77,10 +75,7 @@ static bool discover(struct device *device, int index)
 
 static void announce(struct device *device, bool wait)
 {
-	char cupti[PATH_MAX] = "";
-
-	library_find_loaded("libcupti", cupti);
-	link_announce_gpu(device->cuda.gpu, cupti, wait ? SAMPLER_WAIT_NS : 0);
+	link_announce_gpu(device->cuda.gpu, wait ? SAMPLER_WAIT_NS : 0);
 	if (wait)
 		device->awaited = true;
 }

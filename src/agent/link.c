@@ -1,6 +1,7 @@
 #include "agent/link.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include "base/macros.h"
 #include "base/thread.h"
 #include "control/channel.h"
+#include "nvidia/library.h"
 
 #define OUTBOX_MESSAGES 32
 #define FIRST_WISH_NS (5 * NS_PER_S)
@@ -127,9 +129,19 @@ static void *receive_all(void *unused)
 	return unused;
 }
 
+/* The sampler tries the program's own CUPTI first. */
+static void name_cupti(struct message *message)
+{
+	char path[PATH_MAX];
+
+	if (library_find_loaded("libcupti", path))
+		snprintf(message->text, sizeof(message->text), "%s", path);
+}
+
 bool link_start(const char *socket_name, int rank)
 {
 	int64_t deadline_ns = clock_monotonic_ns() + FIRST_WISH_NS;
+	struct message hello = { .type = MESSAGE_HELLO, .rank = rank };
 	pthread_t receiver;
 	bool usable;
 
@@ -137,7 +149,8 @@ bool link_start(const char *socket_name, int rank)
 	snprintf(line.socket_name, sizeof(line.socket_name), "%s", socket_name);
 	pthread_mutex_init(&line.lock, NULL);
 	thread_cond_init(&line.changed);
-	link_send(&(struct message){ .type = MESSAGE_HELLO, .rank = rank });
+	name_cupti(&hello);
+	link_send(&hello);
 	if (thread_start(&receiver, "gputap-receive", receive_all, NULL) < 0)
 		return false;
 	pthread_detach(receiver);
@@ -185,7 +198,7 @@ void link_say(enum message_type type, uint32_t window, const char *text)
 	link_send(&message);
 }
 
-bool link_announce_gpu(const char *gpu, const char *cupti, int64_t timeout_ns)
+bool link_announce_gpu(const char *gpu, int64_t timeout_ns)
 {
 	int64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
 	struct message message = { .type = MESSAGE_GPU_USED };
@@ -193,7 +206,7 @@ bool link_announce_gpu(const char *gpu, const char *cupti, int64_t timeout_ns)
 	struct gpu_wait **place = &line.waits;
 
 	snprintf(message.gpu, sizeof(message.gpu), "%s", gpu);
-	snprintf(message.text, sizeof(message.text), "%s", cupti);
+	name_cupti(&message);
 	pthread_mutex_lock(&line.lock);
 	wait.next = line.waits;
 	line.waits = &wait;

@@ -18,7 +18,7 @@ void link_send(const struct message *message);
 void link_say(enum message_type type, uint32_t window, const char *text);
 
 /* Says GPU_USED. With a timeout, waits for GPU_READY and returns whether it came. */
-bool link_announce_gpu(const char *gpu, const char *cupti, int64_t timeout_ns);
+bool link_announce_gpu(const char *gpu, int64_t timeout_ns);
 
 /* Waits until all that is queued has been sent. */
 void link_drain(int64_t timeout_ns);

@@ -29,17 +29,18 @@ enum agent_feature {
 
 enum message_type {
 	/* Agent to supervisor. */
-	MESSAGE_HELLO = 1,	/* pid, rank. The program waits a bounded time for WINDOW. */
-	MESSAGE_GPU_USED,	/* gpu; text is the CUPTI that the program brought, or "". Always
-				 * answered by GPU_READY, for which a program in a window waits. */
-	MESSAGE_OPENED,		/* window; flags has WISH_TRACE if launches are being recorded */
-	MESSAGE_FIRST_WORK,	/* window: its first launch that counts was made */
-	MESSAGE_LIMIT,		/* window: launch_count is reached, and the agent is closing it */
-	MESSAGE_CLOSED,		/* window: all of it is on storage */
+	MESSAGE_HELLO = 1,  /* pid, rank; text as in GPU_USED. The program waits a bounded time for
+			       WINDOW. */
+	MESSAGE_GPU_USED,   /* gpu; text is the CUPTI that the program brought, or "". Always
+			     * answered by GPU_READY, for which a program in a window waits. */
+	MESSAGE_OPENED,	    /* window; flags has WISH_TRACE if launches are being recorded */
+	MESSAGE_FIRST_WORK, /* window: its first launch that counts was made */
+	MESSAGE_LIMIT,	    /* window: launch_count is reached, and the agent is closing it */
+	MESSAGE_CLOSED,	    /* window: all of it is on storage */
 	MESSAGE_PROFILER_START, /* the program waits a bounded time for the next open WINDOW */
 	MESSAGE_PROFILER_STOP,
 	MESSAGE_PROGRESS,     /* twice a second in a window: launches (so far, in it), bytes (of
-			       * the stream), flags; text is the kernel that the GPU is stuck in, for
+			       * the stream); text is the kernel that the GPU is stuck in, for
 			       * stuck_ns so far, or "" */
 	MESSAGE_NOTICE,	      /* text; the agent has put it into its own stream too */
 	MESSAGE_WRITE_FAILED, /* text: the stream has ended, and with it this agent's window */
@@ -54,7 +55,6 @@ enum message_flag {
 	WISH_OPEN = 1,
 	WISH_TRACE = 2,	   /* with WISH_OPEN: record launches; unset under --counters-only */
 	WISH_EXCLUDED = 4, /* --ranks or --hosts leaves this process out: no stream, ever */
-	STATE_GRAPHS = 8,  /* in PROGRESS and CLOSED: CUDA graphs keep CUPTI from fully detaching */
 };
 
 struct message {
