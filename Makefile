@@ -10,6 +10,9 @@ export PATH := $(PATH):$(DEPS)/conda/bin
 NVIDIA_INCLUDES ?= $(DEPS)/nvidia/include $(CUDA_HOME)/include $(CUDA_HOME)/extras/CUPTI/include
 DEPS_INCLUDES ?= $(DEPS)/conda/include $(DEPS)/debian/usr/include
 
+# Debian's protoc-c works alone; conda-forge has only the plug-in for protoc.
+PROTOC_C = $(shell command -v protoc-c || echo $(DEPS)/conda/bin/protoc)
+
 # $(call library,NAME): the static archive if there is one, or else a shared library.
 library = $(shell CC='$(CC)' scripts/find-library $(1))
 
