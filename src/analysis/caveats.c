@@ -9,13 +9,13 @@
 
 #include "base/macros.h"
 
-#define USUAL_L2_BYTES 50e6 /* where the size was not recorded */
-#define SECTOR_BYTES 32
+#define USUAL_L2_BYTES 50e6    /* where the size was not recorded */
 #define IN_L2_SHARE 0.25       /* of its L2 traffic reaches DRAM, at most */
 #define HARMLESS_SHARE 0.1     /* of a figure */
 #define NOTICEABLE_WRITES 0.02 /* of its DRAM traffic */
-#define FLUSHING_L2S 2.0 /* this many times L2's size in traffic pushes out a launch's own writes \
-			  */
+#define FLUSHING_L2S                                                                 \
+	2.0 /* this many times L2's size in traffic pushes out a launch's own writes \
+	     */
 
 struct traffic {
 	double read, written, l2;
@@ -46,16 +46,15 @@ static unsigned judge(struct traffic t, double others, double l2_bytes)
 int caveats_find(struct caveats *out, const struct attribution_setup *setup,
 		 const struct channels *channels, const struct model *m, const struct fit *fit)
 {
-	int sectors = channels_find(channels, setup, "l2_sectors");
-	int hits = sectors == NO_CHANNEL ? NO_CHANNEL : channels->list.at[sectors].part;
+	int sectors = channels->l2_misses, hits = channels->l2_hits;
 	double l2_bytes = setup->l2_bytes > 0 ? (double)setup->l2_bytes : USUAL_L2_BYTES;
 	struct row_sum {
 		double launches, written;
 	} *rows = calloc(m->survey.rows.n + 1, sizeof(*rows));
 	double all_written = 0;
 
-	out->read = channels_find(channels, setup, "dram_read_bytes");
-	out->write = channels_find(channels, setup, "dram_write_bytes");
+	out->read = channels->dram_read;
+	out->write = channels->dram_write;
 	out->of_class = calloc(m->classes.n + 1, 1);
 	if (!rows || !out->of_class) {
 		free(rows);

@@ -4,7 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-int channels_find(const struct channels *c, const struct attribution_setup *setup, const char *name)
+static int channels_find(const struct channels *c, const struct attribution_setup *setup,
+			 const char *name)
 {
 	for (size_t i = 0; name && i < c->list.n; i++)
 		if (strcmp(setup->counters[c->list.at[i].counter].name, name) == 0)
@@ -17,11 +18,22 @@ static bool is_single(const struct channel *c)
 	return c->part == NO_CHANNEL && c->whole == NO_CHANNEL;
 }
 
+static void name_channels(struct channels *c, const struct attribution_setup *setup)
+{
+	c->dram_read = channels_find(c, setup, "dram_read_bytes");
+	c->dram_write = channels_find(c, setup, "dram_write_bytes");
+	c->l2_misses = channels_find(c, setup, "l2_sectors");
+	c->l2_hits = c->l2_misses == NO_CHANNEL ? NO_CHANNEL : c->list.at[c->l2_misses].part;
+	for (int i = 0; i < (int)c->list.n; i++)
+		c->list.at[i].per_hit =
+			i == c->dram_read || i == c->dram_write ? SECTOR_BYTES : i == c->l2_misses;
+}
+
 int channels_init(struct channels *c, const struct attribution_setup *setup)
 {
 	for (size_t i = 0; i < setup->n_counters; i++)
 		if (setup->counters[i].kind == COUNTER_WORK &&
-		    vec_push(&c->list, (struct channel){ i, NO_CHANNEL, NO_CHANNEL }) < 0)
+		    vec_push(&c->list, (struct channel){ i, 0, NO_CHANNEL, NO_CHANNEL }) < 0)
 			return -ENOMEM;
 	for (int i = 0; i < (int)c->list.n; i++) {
 		struct channel *part = &c->list.at[i];
@@ -33,6 +45,7 @@ int channels_init(struct channels *c, const struct attribution_setup *setup)
 			c->list.at[whole].part = i;
 		}
 	}
+	name_channels(c, setup);
 	return 0;
 }
 

@@ -6,22 +6,21 @@
 #include "analysis/attribution.h"
 
 #define NO_CHANNEL (-1)
+#define SECTOR_BYTES 32
 
 struct channel {
 	size_t counter;
+	int per_hit;	 /* what it grows by when an L2 hit becomes a miss */
 	int part, whole; /* the channel that it includes, and that includes it */
 };
 
 struct channels {
 	VEC(struct channel) list;
+	int dram_read, dram_write, l2_hits, l2_misses; /* each may be NO_CHANNEL */
 };
 
 int channels_init(struct channels *c, const struct attribution_setup *setup); /* 0 or -ENOMEM */
 void channels_free(struct channels *c);
-
-/* The channel of the work counter with that name, or NO_CHANNEL. */
-int channels_find(const struct channels *c, const struct attribution_setup *setup,
-		  const char *name);
 
 /* A channel's count in a sample: not negative, and NaN if its counter was not read. */
 double channels_count(const struct channels *c, size_t channel, const double *values);

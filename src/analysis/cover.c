@@ -8,6 +8,10 @@
 #define SLOWEST 0.05	    /* a launch never advances at less than this share of its pace alone */
 #define CUT_CLOCK_NS 1000.0 /* what the two clocks may differ by at a sample's edge */
 #define CUT_SHAPE 0.1	    /* how far a launch strays from its class's course, in launches */
+/* A launch is timed from before its first block runs until after its last has ended. */
+#define DEAD_HEAD_NS 700.0
+#define DEAD_TAIL_NS 1300.0
+#define MAX_DEAD_SHARE 0.5
 #define GAP_STEP_NS 10000000
 
 /* A launch on its way through the samples. */
@@ -15,7 +19,8 @@ struct stay {
 	struct flight flight; /* owns its neighbours once it is in cover.staying */
 	uint32_t account, class_id;
 	size_t passed; /* this many neighbours, moved to the front, have ended */
-	double alone_ns, partner_ns[MAX_PARTNERS];
+	int64_t work_start_ns, work_end_ns;	   /* without the dead time at both ends */
+	double alone_ns, partner_ns[MAX_PARTNERS]; /* of that stretch */
 };
 
 int cover_open(struct cover *c, const struct timeline *timeline, const struct model *model,
@@ -114,18 +119,24 @@ static void add_knots(float *weights, const struct launch_class *k, double share
 static void add_weights(struct piece *p, const struct launch_class *k, struct stay *s,
 			int64_t from_ns, int64_t to_ns)
 {
-	struct flight *f = &s->flight;
 	uint32_t extras = 1U + k->n_slopes, paces = extras + k->n_partners;
 	uint32_t knots = paces + k->n_partners;
-	double inside_ns[MAX_PARTNERS] = { 0 }, ns = (double)f->ns, done = 1, reached;
-	bool whole = to_ns - from_ns == f->ns;
+	double ns = (double)(s->work_end_ns - s->work_start_ns),
+	       dead_ns = (double)s->flight.ns - ns;
+	double inside_ns[MAX_PARTNERS] = { 0 }, done = 1, reached;
+	bool whole = from_ns <= s->work_start_ns && to_ns >= s->work_end_ns;
 
+	from_ns = MAX(from_ns, s->work_start_ns);
+	to_ns = MIN(to_ns, s->work_end_ns);
+	if (to_ns <= from_ns)
+		return;
 	if (!whole)
-		done = time_alone(k, f, &s->passed, from_ns, to_ns, inside_ns) / s->alone_ns;
+		done = time_alone(k, &s->flight, &s->passed, from_ns, to_ns, inside_ns) /
+		       s->alone_ns;
 	widen(p, whole ? paces : knots + k->n_knots);
 	p->weights[0] += (float)done;
 	if (k->n_slopes)
-		p->weights[1] += (float)(done * (s->alone_ns / k->alone_ns - 1));
+		p->weights[1] += (float)(done * ((s->alone_ns + dead_ns) / k->alone_ns - 1));
 	for (int i = 0; i < k->n_partners; i++)
 		p->weights[extras + i] += (float)((whole ? s->partner_ns : inside_ns)[i] / k->ns);
 	if (whole)
@@ -133,9 +144,9 @@ static void add_weights(struct piece *p, const struct launch_class *k, struct st
 	for (int i = 0; i < k->n_partners; i++)
 		p->weights[paces + i] +=
 			(float)((inside_ns[i] - done * s->partner_ns[i]) / s->alone_ns);
-	reached = (double)(to_ns - f->launch.start_ns) / ns;
+	reached = (double)(to_ns - s->work_start_ns) / ns;
 	add_knots(p->weights + knots, k, reached, 1);
-	add_knots(p->weights + knots, k, (double)(from_ns - f->launch.start_ns) / ns, -1);
+	add_knots(p->weights + knots, k, (double)(from_ns - s->work_start_ns) / ns, -1);
 	if (reached < 1)
 		p->cut += (float)(fmin(CUT_CLOCK_NS / ns, 0.5) +
 				  CUT_SHAPE * sqrt(reached * (1 - reached)));
@@ -180,9 +191,13 @@ static int begin_stay(struct cover *c, struct flight *f, uint32_t account, uint3
 {
 	struct stay s = { .flight = *f, .account = account, .class_id = class_id };
 
+	double dead = MIN(MAX_DEAD_SHARE * (double)f->ns / (DEAD_HEAD_NS + DEAD_TAIL_NS), 1);
+
+	s.work_start_ns = f->launch.start_ns + (int64_t)(dead * DEAD_HEAD_NS);
+	s.work_end_ns = end_of(f) - (int64_t)(dead * DEAD_TAIL_NS);
 	if (c->model)
-		s.alone_ns = time_alone(&c->model->classes.at[class_id], f, NULL,
-					f->launch.start_ns, end_of(f), s.partner_ns);
+		s.alone_ns = time_alone(&c->model->classes.at[class_id], f, NULL, s.work_start_ns,
+					s.work_end_ns, s.partner_ns);
 	if (add_stay(c, &s) < 0)
 		return -ENOMEM;
 	if (end_of(f) <= c->sample.end_ns)
@@ -205,7 +220,7 @@ static int add_launch(struct cover *c, struct flight *f, struct error *err)
 	if (rc < 0 || end_of(f) <= c->sample.start_ns)
 		return rc;
 	if (f->neighbours.n || f->launch.start_ns < c->sample.start_ns ||
-	    end_of(f) > c->sample.end_ns || (c->model && c->model->classes.at[class_id].n_slopes))
+	    end_of(f) > c->sample.end_ns)
 		return begin_stay(c, f, account, class_id) < 0 ? error_no_memory(err) : 0;
 	/* The common case: alone, and wholly inside. */
 	p = piece_for(c, account, class_id);
@@ -214,6 +229,10 @@ static int add_launch(struct cover *c, struct flight *f, struct error *err)
 	p->ns += (double)f->ns;
 	p->launches++;
 	p->weights[0]++;
+	if (c->model && c->model->classes.at[class_id].n_slopes) {
+		widen(p, 2);
+		p->weights[1] += (float)f->ns / c->model->classes.at[class_id].alone_ns - 1;
+	}
 	add_busy(c, f->launch.start_ns, end_of(f));
 	return 0;
 }

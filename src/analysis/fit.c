@@ -11,9 +11,10 @@
 #define EFFORT 4e7 /* entries visited in a round, which bounds the time for a channel */
 #define MIN_STEPS 24
 #define MAX_STEPS 600
-#define CLOCK_NS 2000.0F /* a count may belong to this much more busy time than its sample shows \
-			  */
-#define LEAST_RATE 1e-6	 /* as a share of the mean rate */
+#define CLOCK_NS                                                                                \
+	2000.0F		/* a count may belong to this much more busy time than its sample shows \
+			 */
+#define LEAST_RATE 1e-6 /* as a share of the mean rate */
 
 const struct rivalry rivalry = {
 	.edges = { 1, 1, 1, 1, 1, 0.5F, 0, 0.8F },
@@ -127,7 +128,8 @@ static int steps_for(const struct problem *p)
 	return (int)fmin(fmax(EFFORT / (double)cost, MIN_STEPS), MAX_STEPS);
 }
 
-static int fit_channel(struct fit *out, struct fitting *f, const struct excerpt *e, size_t channel)
+static int fit_channel(struct fit *out, struct fitting *f, const struct channel *what,
+		       const struct excerpt *e, size_t channel)
 {
 	struct channel_fit *c = &out->channels[channel];
 	double unit = observe(f, e, channel);
@@ -138,6 +140,8 @@ static int fit_channel(struct fit *out, struct fitting *f, const struct excerpt 
 	if (unit == 0)
 		return 0;
 	c->unit = unit;
+	f->extra_sign = what->whole == NO_CHANNEL ? 1 : -1;
+	f->per_hit = (float)(what->per_hit / unit);
 	c->least_rate *= split_by_time(f);
 	for (int round = 0; round < ROUNDS; round++) {
 		priors_set(f, round == 0);
@@ -151,6 +155,32 @@ static int fit_channel(struct fit *out, struct fitting *f, const struct excerpt 
 			out->terms[j * out->n_channels + channel][l] =
 				isfinite(f->x[j][l]) ? f->x[j][l] : 0;
 	return 0;
+}
+
+/* L2 hits come first, since they bound what a partner can add to the others. */
+static int fit_channels(struct fit *out, struct fitting *f, const struct channels *channels,
+			const struct excerpt *e)
+{
+	const struct model *m = f->model;
+	float *hits = NULL;
+	int rc = 0;
+
+	if (channels->l2_hits != NO_CHANNEL) {
+		size_t at = (size_t)channels->l2_hits;
+
+		hits = calloc(m->classes.n + 1, sizeof(*hits));
+		rc = hits ? fit_channel(out, f, &channels->list.at[at], e, at) : -ENOMEM;
+		for (size_t i = 0; i < m->classes.n && rc == 0; i++)
+			hits[i] = (float)(out->terms[m->classes.at[i].first_term * out->n_channels +
+						     at][0] *
+					  out->channels[at].unit);
+	}
+	f->hits = hits;
+	for (size_t i = 0; i < out->n_channels && rc == 0; i++)
+		if ((int)i != channels->l2_hits)
+			rc = fit_channel(out, f, &channels->list.at[i], e, i);
+	free(hits);
+	return rc;
 }
 
 int fit_run(struct fit *out, const struct model *m, const struct channels *channels,
@@ -176,10 +206,8 @@ int fit_run(struct fit *out, const struct model *m, const struct channels *chann
 	if (!f.problem.equations || !f.problem.unknowns || !f.observations || !f.x || !f.split ||
 	    !f.row_counts || !f.row_ns || !out->channels || !out->terms)
 		rc = -ENOMEM;
-	for (size_t i = 0; i < out->n_channels && rc == 0; i++) {
-		f.extra_sign = channels->list.at[i].whole == NO_CHANNEL ? 1 : -1;
-		rc = fit_channel(out, &f, e, i);
-	}
+	if (rc == 0)
+		rc = fit_channels(out, &f, channels, e);
 	free(f.problem.equations);
 	free(f.problem.unknowns);
 	free(f.observations);

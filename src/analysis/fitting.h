@@ -29,7 +29,9 @@ struct fitting {
 	float *split;	   /* by class: one launch's count if samples are split by time */
 	lanes *row_counts; /* by row: scratch */
 	float *row_ns;
-	float scatter; /* mean squared residual */
+	const float *hits; /* by class: L2 hits of a launch, or NULL if unknown */
+	float per_hit;	   /* what a hit that is lost adds, in units */
+	float scatter;	   /* mean squared residual */
 };
 
 /* Sets each equation's y, variance and covariance. The first round has no fit to go by. */

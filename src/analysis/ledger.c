@@ -8,7 +8,6 @@
 /* Errors that no rival shows, as half-widths. */
 #define OWN_DOUBT 0.01	      /* of its own count */
 #define CLOCK_DOUBT_NS 1000.0 /* of its own rate, for each launch that shares a sample */
-#define BESIDE_DOUBT 0.02     /* of what others did while it ran */
 #define SLICED_DOUBT 0.5      /* of its own count, while it may have been switched out */
 
 struct held {
@@ -118,9 +117,8 @@ static double doubt_of(const struct posting *p, const struct amount *a)
 	double clock = fmin(CLOCK_DOUBT_NS * p->launches / p->ns, 1) * p->mixed_ns / p->ns;
 	double sliced = SLICED_DOUBT * p->sliced_ns / p->ns;
 	double own = a->total * sqrt(OWN_DOUBT * OWN_DOUBT + clock * clock + sliced * sliced);
-	double beside = BESIDE_DOUBT * a->beside;
 
-	return sqrt(own * own + beside * beside);
+	return sqrt(own * own + (double)a->borrowed * a->borrowed);
 }
 
 static void describe_work(struct tally_counter *c, const struct posting *p, const struct amount *a,

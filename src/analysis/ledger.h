@@ -27,7 +27,7 @@ struct posting {
 struct amount {
 	lanes rivals; /* less the best model's */
 	double total;
-	float beside; /* what other launches did while it ran */
+	float borrowed; /* how much of other launches' counts may be in it, or the reverse */
 	float scatter, tied_own, tied_others;
 };
 

@@ -6,11 +6,13 @@
 #include "analysis/attribution.h"
 #include "base/macros.h"
 
-#define CROWDED_SHARE 0.1  /* of its time beside others: then durations no longer tell sizes apart \
+#define CROWDED_SHARE                                                               \
+	0.1 /* of its time beside others: then durations no longer tell sizes apart \
+	     */
+#define CROWDED_GAP_BINS                                                                          \
+	4		   /* so it takes this many empty bins, a jump of about 1.5, to part them \
 			    */
-#define CROWDED_GAP_BINS 4 /* so it takes this many empty bins, a jump of about 1.5, to part them \
-			    */
-#define SLOPE_SPREAD 0.05  /* durations that vary less leave no slope to find */
+#define SLOPE_SPREAD 0.015 /* durations that vary less leave no slope to find */
 #define EDGE_NS 4000.0	   /* a launch takes about this long to fill the GPU, and to drain it */
 #define KNOT_STEP 4.0	   /* each knot is this many times further from the end than the last */
 #define KNOT_MIN_NS 6000.0

@@ -124,6 +124,7 @@ void noise_set(struct fitting *f, bool first)
 	level_edges(f);
 	if (!first)
 		levels = estimate(f);
+
 	for (size_t i = 0; i < f->problem.n_equations; i++)
 		set_equation(&f->problem.equations[i], &f->observations[i], levels);
 }

@@ -9,14 +9,17 @@
 
 /* Standard deviations. "Peak" is a launch's duration at the highest rate that any sample shows. */
 #define FIRST_WORK 0.5F	    /* of the peak */
-#define POOLED_WORK 0.3F    /* of the work at its row's mean rate */
-#define POOLED_PEAK 0.05F   /* of the peak, added to that */
+#define POOLED_WORK 0.8F    /* of the work at its row's mean rate */
+#define POOLED_PEAK 0.15F   /* of the peak, added to that */
 #define SLOPE 0.5F	    /* of its work */
-#define EXTRA 0.1F	    /* of the peak, for a partner that halves its pace */
+#define LOST_HITS 0.5F	    /* of its hits, for a partner that halves its pace */
+#define EXTRA_WORK 0.01F    /* of its work, for the same */
+#define EXTRA_PEAK 0.002F   /* of the peak, for the same where hits are not known */
 #define SETTLED_PACE 0.02F  /* of its work */
 #define UNSETTLED_PACE 0.3F /* the same, where durations do not settle the slowdown */
-#define KNOT 0.3F	    /* of the work between the knot and the nearer end */
-#define SHAPE_PEAK 0.01F    /* of the peak, added to its work for the terms above */
+#define KNOT 0.8F	    /* of the work between the knot and the nearer end */
+#define SHAPE_PEAK 0.05F    /* of the peak, added to its work for the terms above */
+#define SHAPE_NS 2000.0F    /* but no more than the peak rate for this long */
 #define LEAST_DEVIATION 1e-9F
 
 /* Each row's count per nanosecond, in every lane. */
@@ -40,21 +43,31 @@ static void set_unknown(struct fitting *f, uint32_t term, const lanes *mean, con
 	*u = (struct unknown){ *mean + draw * width, 1 / (width * width), sign };
 }
 
+/* A partner adds work mostly by evicting data from L2, so no more than the hits that it takes. */
+static float extra_deviation(const struct fitting *f, const struct term *t, float work, float peak)
+{
+	float stretch = t->scale / (1 - t->scale), own = fminf(stretch, 1) * work;
+
+	if (f->extra_sign < 0)
+		return LOST_HITS * own;
+	if (f->hits)
+		return EXTRA_WORK * own + LOST_HITS * fminf(stretch, 1) *
+						  fminf(f->hits[t->class_id] * f->per_hit, peak);
+	return EXTRA_WORK * own + EXTRA_PEAK * stretch * stretch * peak;
+}
+
 static void set_shape(struct fitting *f, uint32_t term, float work, float peak)
 {
 	const struct term *t = &f->model->terms.at[term];
-	lanes none = { 0 }, deviation = none + SLOPE * work;
+	lanes mean = { 0 }, deviation = mean + SLOPE * work;
 
-	if (t->kind == TERM_EXTRA) {
-		float stretch = t->scale / (1 - t->scale);
-
-		deviation = rivalry.extras * (EXTRA * fminf(stretch * stretch, 1 / EXTRA) * peak);
-	} else if (t->kind == TERM_PACE) {
+	if (t->kind == TERM_EXTRA)
+		deviation = rivalry.extras * extra_deviation(f, t, work, peak);
+	else if (t->kind == TERM_PACE)
 		deviation = rivalry.paces * ((SETTLED_PACE + UNSETTLED_PACE * t->scale) * work);
-	} else if (t->kind == TERM_KNOT) {
+	else if (t->kind == TERM_KNOT)
 		deviation = rivalry.knots * (KNOT * t->scale * work);
-	}
-	set_unknown(f, term, &none, &deviation, t->kind == TERM_EXTRA ? f->extra_sign : 0);
+	set_unknown(f, term, &mean, &deviation, t->kind == TERM_EXTRA ? f->extra_sign : 0);
 }
 
 static void set_class(struct fitting *f, size_t id, bool first)
@@ -70,7 +83,7 @@ static void set_class(struct fitting *f, size_t id, bool first)
 	}
 	set_unknown(f, c->first_term, &mean, &deviation, 1);
 	for (uint32_t t = c->first_term + 1; t < m->terms.n && m->terms.at[t].class_id == id; t++)
-		set_shape(f, t, work + SHAPE_PEAK * peak, peak);
+		set_shape(f, t, work + fminf(SHAPE_PEAK * peak, SHAPE_NS * f->peak_rate), peak);
 }
 
 void priors_set(struct fitting *f, bool first)

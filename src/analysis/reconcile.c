@@ -6,6 +6,8 @@
 #include "analysis/ledger.h"
 #include "base/error.h"
 
+#define BESIDE_DOUBT 0.012F /* of what others do while a launch runs */
+#define ADJACENT_NS 2000.0F /* of what they do just before and after it */
 #define SETTLE_SAMPLES 4096 /* keeps the postings' single-precision sums short */
 #define SETTLE_AMOUNTS (1 << 18)
 
@@ -22,8 +24,8 @@ struct division {
 struct standing {
 	struct amount *amounts;
 	uint32_t row;
-	float beside; /* share of the sample's busy time that it spent beside others */
-	float tied;   /* share of it that cannot be told from other rows in this sample */
+	float exposure; /* share of what others did in the sample that it may be mistaken for */
+	float tied;	/* share of it that cannot be told from other rows in this sample */
 };
 
 struct reconciler {
@@ -105,6 +107,13 @@ static uint32_t row_of(const struct reconciler *r, const struct piece *p)
 	return r->found->model.classes.n ? r->found->model.classes.at[p->class_id].row : 0;
 }
 
+static float exposure_of(const struct piece *p, int64_t busy_ns)
+{
+	return fminf((BESIDE_DOUBT * p->beside_ns + ADJACENT_NS * (float)p->launches) /
+			     (float)busy_ns,
+		     1);
+}
+
 /* Opens the pieces' postings, and books their times. */
 static int post_times(struct reconciler *r)
 {
@@ -129,8 +138,7 @@ static int post_times(struct reconciler *r)
 
 		*s = (struct standing){ l->amounts.at + (size_t)(posting - l->postings.at) *
 								l->setup->n_counters,
-					row_of(r, p), fminf(p->beside_ns / (float)c->busy_ns, 1),
-					0 };
+					row_of(r, p), exposure_of(p, c->busy_ns), 0 };
 		posting->ns += p->ns;
 		posting->launches += p->launches;
 		posting->sliced_ns += p->sliced_ns;
@@ -205,7 +213,7 @@ WIDE static void post_channel(struct reconciler *r, size_t channel, size_t count
 
 		a->rivals += counts - counts[0];
 		a->total += (*fitted)[0] * d->best_factor;
-		a->beside += s->beside * rest * d->count;
+		a->borrowed += s->exposure * rest * d->count;
 		a->scatter += share * rest * d->variance;
 	}
 }

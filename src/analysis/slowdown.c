@@ -85,11 +85,8 @@ static void add_moments(struct moments *m, const double *x, double weight)
 
 static void add_bin(struct moments *m, const struct launch_class *c, const struct survey_bin *bin)
 {
-	double lone = bin->launches - bin->met;
-
-	if (lone > 0)
-		add_moments(m, (double[SIZE]){ (bin->ns - bin->met_ns) / lone / c->ns },
-			    lone / c->launches);
+	m->x[0] += (bin->ns - bin->met_ns) / c->ns / c->launches;
+	m->xx[0][0] += bin->lone_squares / c->ns / c->ns / c->launches;
 	vec_each (e, &bin->encounters) {
 		double x[SIZE] = { e->ns / c->ns };
 

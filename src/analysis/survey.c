@@ -107,8 +107,10 @@ static int add_launch(struct survey *s, const struct flight *f, struct error *er
 	bin->launches++;
 	bin->ns += (double)f->ns;
 	s->rows.at[l->row].ns += (double)f->ns;
-	if (!f->neighbours.n)
+	if (!f->neighbours.n) {
+		bin->lone_squares += (double)f->ns * (double)f->ns;
 		return 0;
+	}
 	if (lockstep_add(&s->lockstep, f) < 0 ||
 	    (f->known_ns == f->ns && note_encounter(s, bin, f) < 0))
 		return error_no_memory(err);

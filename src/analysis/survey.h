@@ -16,6 +16,7 @@ struct encounter {
 
 struct survey_bin {
 	double launches, ns, beside_ns;
+	double lone_squares;		  /* ns squared, of those without neighbours */
 	double met, met_ns;		  /* the part of them that had neighbours */
 	VEC(struct encounter) encounters; /* an even sample of that part */
 	uint32_t class_id;		  /* set by the model */
