@@ -20,7 +20,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation -Wstrict-pr
 	-Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 # cupti_profiler_host.h includes <string>; compat/ holds an empty one so that it compiles as C.
-ALL_CPPFLAGS := -D_GNU_SOURCE -Isrc -I$(BUILD)/gen -isystem src/nvidia/compat \
+# CUPTI 13.2's headers use bool without including it.
+ALL_CPPFLAGS := -D_GNU_SOURCE -include stdbool.h -Isrc -I$(BUILD)/gen -isystem src/nvidia/compat \
 	$(addprefix -isystem ,$(NVIDIA_INCLUDES)) $(addprefix -idirafter ,$(DEPS_INCLUDES)) $(CPPFLAGS)
 ALL_CFLAGS := -std=c17 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -pthread \
 	$(WARNINGS) $(SANITIZERS) $(CFLAGS)
