@@ -58,21 +58,26 @@ static const char *const companions[] = { "libnvperf_host.so", "libnvperf_target
 
 int perf_check(CUptiResult status, const char *call, struct error *err)
 {
+	static const struct {
+		CUptiResult status;
+		int code;
+	} codes[] = {
+		{ CUPTI_ERROR_INSUFFICIENT_PRIVILEGES, EACCES },
+		{ CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES, EPERM },
+		{ CUPTI_ERROR_HARDWARE_BUSY, EBUSY },
+		{ CUPTI_ERROR_OUT_OF_MEMORY, ENOMEM },
+		{ CUPTI_ERROR_NOT_INITIALIZED, ENXIO },
+		{ CUPTI_ERROR_NOT_SUPPORTED, ENOTSUP },
+		{ CUPTI_ERROR_NOT_COMPATIBLE, ENOTSUP },
+	};
 	const char *words = NULL;
 	int code = EIO;
 
 	if (status == CUPTI_SUCCESS)
 		return 0;
-	if (status == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES)
-		code = EACCES;
-	else if (status == CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES)
-		code = EPERM;
-	else if (status == CUPTI_ERROR_HARDWARE_BUSY)
-		code = EBUSY;
-	else if (status == CUPTI_ERROR_OUT_OF_MEMORY)
-		code = ENOMEM;
-	else if (status == CUPTI_ERROR_NOT_SUPPORTED || status == CUPTI_ERROR_NOT_COMPATIBLE)
-		code = ENOTSUP;
+	for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
+		if (codes[i].status == status)
+			code = codes[i].code;
 	if (perf_calls.cuptiGetResultString)
 		perf_calls.cuptiGetResultString(status, &words);
 	return error_say(err, code, "%s gave status %d, %s", call, (int)status,

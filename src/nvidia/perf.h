@@ -1,7 +1,8 @@
 /*
  * perf.h: chooses and loads the CUPTI that reads counters; a process has one. The calls of this
  * file, host.h and pm.h name the function and status that failed, and return -EACCES for no
- * permission, -EPERM if a hypervisor forbids it, -EBUSY, -ENOMEM, -ENOTSUP or -EIO.
+ * permission, -EPERM if a hypervisor forbids it, -ENXIO for too old a driver, -EBUSY, -ENOMEM,
+ * -ENOTSUP or -EIO.
  */
 #pragma once
 #include <limits.h>

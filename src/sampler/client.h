@@ -18,7 +18,7 @@ struct sampler_client;
 #define SAMPLER_DEFAULT_INTERVAL_NS 1000000
 #define SAMPLER_MIN_INTERVAL_NS 5000
 #define SAMPLER_MAX_INTERVAL_NS 1000000000
-#define SAMPLER_MAX_LIVE 32
+#define SAMPLER_MAX_LIVE 64
 
 /* Strings are copied; NULL is "". */
 struct sampler_window {
@@ -81,6 +81,9 @@ int sampler_fd(const struct sampler_client *c);
 
 /* Returns false when there is nothing more for now. After SAMPLER_DIED, only disconnect. */
 bool sampler_next_event(struct sampler_client *c, struct sampler_event *event);
+
+/* Has CUDA and CUPTI started for a coming window, which then opens sooner. Takes no counters. */
+void sampler_warm_up(struct sampler_client *c, const struct sampler_window *window);
 
 /* Fails only for a string that is too long or lack of memory. An open window is closed first. */
 int sampler_open_window(struct sampler_client *c, const struct sampler_window *window,

@@ -1,0 +1,33 @@
+/* foreign.h: tells when processes outside a job work on its GPU. Times are monotonic. */
+#pragma once
+#include <stdbool.h>
+
+#include "nvidia/nvml.h"
+
+struct member {
+	pid_t pid;
+	int64_t alive_ns; /* when it was last seen to exist */
+};
+
+/* What NVML showed of one stretch of time. Zeroed is nothing. */
+struct sighting {
+	int64_t start_ns, end_ns;
+	struct nvml_pids present; /* those with a context, at the end */
+	struct nvml_pids working;
+	bool work_known; /* else `working` is empty */
+};
+
+/* Zeroed is empty. */
+struct members {
+	VEC(struct member) list;
+	bool same_pids; /* NVML has named one of them, so it numbers processes as we do */
+};
+
+void sighting_take(struct sighting *out, struct nvml_gpu *gpu, int64_t start_ns);
+void sighting_free(struct sighting *sighting);
+
+void members_add(struct members *members, pid_t pid);
+void members_refresh(struct members *members); /* call it with each sighting */
+
+/* Whether others worked, or where that is not known, were present. Never without members. */
+bool members_had_company(struct members *members, const struct sighting *sighting);

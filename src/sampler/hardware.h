@@ -1,0 +1,28 @@
+/* hardware.h: the one GPU of a sampler process, and the libraries that reach it. */
+#pragma once
+#include <stdbool.h>
+
+#include "nvidia/cuda.h"
+#include "nvidia/perf.h"
+
+struct cupti_hints;
+struct error;
+struct nvml_gpu;
+
+/* Starts zeroed but for `gpu`. It points into itself, so do not copy it. */
+struct hardware {
+	const char *gpu;
+	struct cuda_device device; /* as much of it as could be learnt */
+	char chip[32];
+	struct nvml_gpu *nvml; /* or NULL */
+	struct perf_library cupti;
+	bool environment_set, described, ready;
+};
+
+/*
+ * Gets ready for PM sampling; it may be called again. The first call changes the environment, so
+ * no other thread may be reading that. After a failure `nvml` and `device` may still be of use.
+ */
+int hardware_prepare(struct hardware *hw, const struct cupti_hints *hints, struct error *err);
+
+bool hardware_triggers_by_cycles(const char *chip);

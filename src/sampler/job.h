@@ -1,0 +1,55 @@
+/* job.h: the stream that a sampler writes for one job. Times given to it are monotonic. */
+#pragma once
+#include <limits.h>
+
+#include "recording/identity.h"
+#include "sampler/foreign.h"
+#include "sampler/outlet.h"
+
+struct error;
+struct hardware;
+struct spool;
+
+/* The samples of one source that are not written yet; a chunk holds one source's only. */
+struct lane {
+	struct batch batch;
+	uint32_t generation;
+	int64_t reached_ns; /* the end of its last sample, or 0 */
+};
+
+struct job {
+	char folder[PATH_MAX];
+	const struct hardware *hardware;
+	struct identity identity;
+	struct spool *spool;
+	struct batch notes; /* every record that is no sample */
+	struct lane lanes[SOURCE_NVML + 1];
+	struct intern notices;
+	struct members members;
+
+	bool open;
+	int64_t number;
+	int64_t start_ns;
+	int64_t until_ns; /* samples that start later are not its; INT64_MAX unless it is closing */
+	int64_t counted_ns; /* up to here, time is covered by counters or by a gap */
+	int64_t settled_ns;
+	int64_t deadline_ns; /* once it has ended: when to stop waiting for storage; else 0 */
+};
+
+int job_new(struct job **out, const char *folder, const struct hardware *hardware,
+	    struct error *err);
+void job_free(struct job *job); /* does not wait for storage */
+
+void job_open_window(struct job *job, int64_t number);
+
+/* Closes it at until_ns. `gap_cause` is for counters missing at its end; NULL records no gap. */
+void job_close_window(struct job *job, const char *reason, const char *gap_cause);
+void job_end(struct job *job);
+
+void job_take(struct job *job, const struct series *series, int64_t start_ns, int64_t end_ns,
+	      const double *values);
+void job_notice(struct job *job, const char *text); /* each text once */
+void job_judge(struct job *job, const struct sighting *sighting);
+
+/* Queues what has gathered. `counting` tells whether more counters are to come. */
+void job_flush(struct job *job, bool counting);

@@ -1,0 +1,257 @@
+/* server.c: the loop of a sampler process. */
+#include "sampler/server.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/thread.h"
+#include "control/channel.h"
+#include "recording/spool.h"
+
+#define REPORT_PERIOD_NS (500 * NS_PER_MS)
+#define SIGHTING_PERIOD_NS NS_PER_S
+#define IMPATIENT_NS (2 * NS_PER_MS) /* between looks, while a window is closing */
+#define STUCK_SECONDS 120
+#define FIRST_TO_BE_KILLED "1000"
+
+static atomic_bool alive;
+
+/* It ignores the usual signals, so it must not outlast its job in a call that never returns. */
+static void *watch_for_hang(void *unused)
+{
+	for (int quiet = 0; quiet < STUCK_SECONDS; quiet++) {
+		clock_sleep_ns(NS_PER_S);
+		if (atomic_exchange(&alive, false))
+			quiet = 0;
+	}
+	(void)unused;
+	_exit(EXIT_FAILURE);
+}
+
+static void become_a_guest(void)
+{
+	int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+	pthread_t thread;
+
+	/* If memory runs out, the program is the one to keep. */
+	if (fd >= 0) {
+		io_write_all(fd, FIRST_TO_BE_KILLED, sizeof(FIRST_TO_BE_KILLED) - 1);
+		close(fd);
+	}
+	prctl(PR_SET_NAME, "gputap-sampler");
+	if (thread_start(&thread, "gputap-watch", watch_for_hang, NULL) == 0)
+		pthread_detach(thread);
+}
+
+static void send_live(struct server *s, int64_t duration_ns)
+{
+	struct sampler_event event = { .type = SAMPLER_LIVE,
+				       .source = sources_best(&s->sources),
+				       .interval_ns = sources_interval_ns(&s->sources) };
+	struct sampler_live *live = &event.live;
+
+	live->duration_ns = duration_ns;
+	live->device = s->sources.hardware.device.record;
+	live->device.gpu = live->device.name = live->device.chip = NULL;
+	snprintf(live->name, sizeof(live->name), "%s", s->sources.hardware.device.name);
+	live_harvest(&s->live, live);
+	vec_each (peer, &s->peers)
+		if ((*peer)->state == PEER_OPEN && !(*peer)->job)
+			peer_send(*peer, &event);
+}
+
+static void report_if_due(struct server *s)
+{
+	int64_t now_ns = clock_monotonic_ns();
+
+	atomic_store(&alive, true);
+	if (now_ns < s->reported_ns + REPORT_PERIOD_NS)
+		return;
+	vec_each (job, &s->jobs)
+		if ((*job)->open)
+			job_flush(*job, s->sources.counting);
+	vec_each (peer, &s->peers)
+		if ((*peer)->job && (*peer)->state >= PEER_OPEN)
+			peer_tell(*peer, SAMPLER_PROGRESS, "");
+	if (s->watched)
+		send_live(s, now_ns - s->reported_ns);
+	s->reported_ns = now_ns;
+}
+
+/* Decoding a burst takes seconds, in which the streams and the clients are still served. */
+static void take_sample(void *context, const struct series *series, int64_t start_ns,
+			int64_t end_ns, const double *values)
+{
+	struct server *s = context;
+
+	vec_each (job, &s->jobs)
+		job_take(*job, series, start_ns, end_ns, values);
+	if (s->watched)
+		live_take(&s->live, series, end_ns - start_ns, values);
+	if (series->interval_ns < NS_PER_MS)
+		report_if_due(s);
+}
+
+static void judge_sighting(struct server *s)
+{
+	vec_each (job, &s->jobs)
+		job_judge(*job, &s->sighting);
+	s->sighting.start_ns = s->sighting.end_ns;
+}
+
+/* A sighting is judged a period later, when a process that was just starting has been named. */
+void server_look_for_others(struct server *s, bool all)
+{
+	int64_t start_ns = INT64_MAX;
+
+	vec_each (job, &s->jobs) {
+		if ((*job)->open && (*job)->members.list.n > 0) {
+			members_refresh(&(*job)->members);
+			start_ns = MIN(start_ns, (*job)->start_ns);
+		}
+	}
+	if (start_ns == INT64_MAX || !s->sources.hardware.nvml)
+		return;
+	judge_sighting(s);
+	sighting_take(&s->sighting, s->sources.hardware.nvml, MAX(start_ns, s->sighting.end_ns));
+	if (all)
+		judge_sighting(s);
+}
+
+static void accept_peers(struct server *s, int listener)
+{
+	int fd;
+
+	while ((fd = channel_accept(listener, NULL)) >= 0 || fd == -EPERM) {
+		struct peer *peer = fd >= 0 ? calloc(1, sizeof(*peer)) : NULL;
+
+		if (peer)
+			peer->fd = fd;
+		else if (fd >= 0)
+			close(fd);
+		if (peer && vec_push(&s->peers, peer) < 0)
+			peer_free(peer);
+	}
+}
+
+static void serve_peers(struct server *s)
+{
+	struct request request;
+
+	s->watched = false;
+	vec_each (at, &s->peers) {
+		struct peer *peer = *at;
+
+		peer_flush(peer);
+		while (peer_listens(peer) && peer_receive(peer, &request))
+			windows_handle(s, peer, &request);
+		if (peer->fd < 0)
+			windows_close(peer, "its supervisor ended");
+		s->watched |= peer_wants_samples(peer) && !peer->job;
+	}
+}
+
+static bool job_has_peers(const struct server *s, const struct job *job)
+{
+	vec_each (peer, &s->peers)
+		if ((*peer)->job == job)
+			return true;
+	return false;
+}
+
+static void let_go(struct server *s)
+{
+	size_t peers = 0, jobs = 0;
+
+	vec_each (peer, &s->peers) {
+		if ((*peer)->fd < 0 && (*peer)->state == PEER_IDLE)
+			peer_free(*peer);
+		else
+			s->peers.at[peers++] = *peer;
+	}
+	s->peers.n = peers;
+	vec_each (at, &s->jobs) {
+		struct job *job = *at;
+
+		if (!job->deadline_ns && !job_has_peers(s, job))
+			job_end(job);
+		if (job->deadline_ns && (spool_sync(job->spool, 0) != -ETIMEDOUT ||
+					 clock_monotonic_ns() > job->deadline_ns))
+			job_free(job);
+		else
+			s->jobs.at[jobs++] = job;
+	}
+	s->jobs.n = jobs;
+}
+
+static int64_t time_to_wait_ns(const struct server *s)
+{
+	int64_t now_ns = clock_monotonic_ns();
+	int64_t due_ns = MIN(sources_due_ns(&s->sources), s->reported_ns + REPORT_PERIOD_NS);
+
+	vec_each (peer, &s->peers)
+		if ((*peer)->state >= PEER_CLOSING)
+			return IMPATIENT_NS;
+	vec_each (job, &s->jobs)
+		if ((*job)->deadline_ns)
+			return IMPATIENT_NS;
+	return MAX(due_ns - now_ns, 0);
+}
+
+static void wait_for_work(const struct server *s, int listener)
+{
+	struct timespec timeout = clock_timespec(time_to_wait_ns(s));
+	VEC(struct pollfd) fds = { 0 };
+
+	vec_push(&fds, (struct pollfd){ .fd = listener, .events = POLLIN });
+	vec_each (peer, &s->peers) {
+		short events = (short)((peer_listens(*peer) ? POLLIN : 0) |
+				       ((*peer)->outbox.n > 0 ? POLLOUT : 0));
+
+		if (events)
+			vec_push(&fds, (struct pollfd){ .fd = (*peer)->fd, .events = events });
+	}
+	ppoll(fds.at, fds.n, &timeout, NULL);
+	vec_free(&fds);
+}
+
+int sampler_serve(const char *gpu, int listener, struct error *err)
+{
+	struct server *s = calloc(1, sizeof(*s));
+	int64_t looked_ns = 0;
+
+	if (!s)
+		return error_no_memory(err);
+	become_a_guest();
+	sources_init(&s->sources, gpu);
+	s->sources.outlet.take = take_sample;
+	s->sources.outlet.context = s;
+	/* Its starter connected before it began, so there is a first client. */
+	accept_peers(s, listener);
+	while (s->peers.n > 0 || s->jobs.n > 0) {
+		wait_for_work(s, listener);
+		accept_peers(s, listener);
+		serve_peers(s);
+		windows_advance(s);
+		if (clock_monotonic_ns() >= looked_ns + SIGHTING_PERIOD_NS) {
+			server_look_for_others(s, false);
+			looked_ns = clock_monotonic_ns();
+		}
+		report_if_due(s);
+		let_go(s);
+	}
+	/* Whoever is connecting just now starts the next sampler; the counters are free. */
+	close(listener);
+	sources_free(&s->sources);
+	sighting_free(&s->sighting);
+	buf_free(&s->metrics);
+	vec_free(&s->peers);
+	vec_free(&s->jobs);
+	free(s);
+	return 0;
+}
