@@ -49,6 +49,9 @@ int perf_check(CUptiResult status, const char *call, struct error *err);
 
 /* Declares the parameter struct that each of these functions takes. */
 #define PARAMS(type, name, ...) type name = { .structSize = type##_STRUCT_SIZE, __VA_ARGS__ }
+/* For a struct that later headers have lengthened, which an older library may refuse. */
+#define PARAMS_UP_TO(type, last, name, ...) \
+	type name = { .structSize = CUPTI_PROFILER_STRUCT_SIZE(type, last), __VA_ARGS__ }
 #define PERF_CALL(function, params, err) perf_check(perf_calls.function(params), #function, err)
 
 /* host.h's, which pm.c passes on to CUPTI. */
