@@ -113,10 +113,8 @@ int help_print_overview(FILE *to)
 	      to);
 	print_wrapped(to, overview_text, 0);
 	fputs("\nVerbs:\n", to);
-	for (size_t i = 0; verbs[i]; i++) {
-		if (!verbs[i]->hidden)
-			fprintf(to, "  %-10s %s\n", verbs[i]->name, verbs[i]->summary);
-	}
+	verb_each_shown (verb)
+		fprintf(to, "  %-10s %s\n", verb->name, verb->summary);
 	print_examples(to, overview_examples);
 	fputs("\n'gputap help VERB' lists a verb's options; those for recording are in "
 	      "'gputap help record'.\n'gputap --version' prints the version.\n",

@@ -17,9 +17,10 @@
 static const char *const truth_words[] = { "on", "off", "yes", "no", "true", "false", NULL };
 static const char *const switch_choices[] = { "on", "off", NULL };
 
+static VEC(void *) kept;
+
 void *option_allocate(size_t size)
 {
-	static VEC(void *) kept;
 	void *memory = calloc(1, size);
 
 	if (memory && vec_push(&kept, memory) < 0) {
@@ -27,6 +28,13 @@ void *option_allocate(size_t size)
 		return NULL;
 	}
 	return memory;
+}
+
+void verb_parse_release(void)
+{
+	vec_each (memory, &kept)
+		free(*memory);
+	vec_free(&kept);
 }
 
 bool option_needs_value(const struct option_spec *option)

@@ -67,6 +67,9 @@ struct operands {
 bool verb_parse(const struct verb *verb, int argc, char **argv, void *settings,
 		struct operands *operands, int *status);
 
+/* Frees the operands and lists of every parse so far, for a caller that parses over and over. */
+void verb_parse_release(void);
+
 /* Each prints "gputap: ..." as one line on standard error, with control characters made safe. */
 void cli_say(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_fail(const struct error *err); /* returns EXIT_BAD_INPUT */

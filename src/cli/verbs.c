@@ -24,13 +24,22 @@ const struct verb *verb_find(const char *name)
 	return NULL;
 }
 
+const struct verb *verb_next_shown(const struct verb *after)
+{
+	size_t i = 0;
+
+	while (after && verbs[i++] != after)
+		continue;
+	while (verbs[i] && verbs[i]->hidden)
+		i++;
+	return verbs[i];
+}
+
 const char *verb_nearest(const char *typed)
 {
 	struct spelling spelling = { .typed = typed };
 
-	for (size_t i = 0; verbs[i]; i++) {
-		if (!verbs[i]->hidden)
-			spelling_offer(&spelling, verbs[i]->name);
-	}
+	verb_each_shown (verb)
+		spelling_offer(&spelling, verb->name);
 	return spelling.nearest;
 }

@@ -12,6 +12,12 @@ extern const struct verb *const verbs[]; /* ends with NULL */
 const struct verb *verb_find(const char *name);
 const char *verb_nearest(const char *typed); /* or NULL */
 
+/* The next verb that is not hidden, or the first after NULL; NULL at the end. */
+const struct verb *verb_next_shown(const struct verb *after);
+
+#define verb_each_shown(shown) \
+	for (const struct verb *shown = NULL; (shown = verb_next_shown(shown));)
+
 #define verb_each_option(option, verb) \
 	for (const struct option_spec *option = (verb)->options; option && option->name; option++)
 
