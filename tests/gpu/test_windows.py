@@ -1,0 +1,162 @@
+"""Windows: the program goes on as if nothing had been there."""
+
+import json
+import time
+from statistics import median
+
+import pytest
+
+
+def window_seconds(gpu):
+    (window,) = gpu.report("run")["windows"]
+    return window["start_ns"] / 1e9, window["end_ns"] / 1e9
+
+
+def around_window(gpu, rows, key):
+    """Medians before, inside and after the recording's one window."""
+    start, end = window_seconds(gpu)
+    parts = ((0, start - 1), (start, end - 0.5), (end + 1, time.time()))
+    return [median(row[key] for row in rows if low < row["at"] < high) for low, high in parts]
+
+
+def test_training_goes_on_to_the_same_loss(gpu):
+    gpu.needs("torchvision")
+    training = (*gpu.resnet, "--deterministic", "--steps", 200)
+    plain = gpu.run(*training).results[0]
+    run = gpu.start(gpu.tool, "-o", "run", "--duration", "5s", *training)
+    run.until(lambda: "DRAM" in run.err)
+    printed = time.time()
+    assert not run.out
+    start, end = window_seconds(gpu)
+    assert gpu.report("run")["health"]["complete"]
+    result = run.finish().results[0]
+    gpu.figure(f"summary {printed - end:.2f} s after the window, which was {end - start:.2f} s")
+    gpu.figure(f"loss {result['loss']!r}, plain {plain['loss']!r}")
+    assert result["loss"] == plain["loss"]
+
+
+def test_resnet_has_its_speed_outside_the_window(gpu):
+    gpu.needs("torchvision")
+    plain = median(step["ms"] for step in gpu.run(*gpu.resnet).results[0]["steps"][1:])
+    options = ("-o", "run", "--delay", "5s", "--duration", "1500ms")
+    steps = gpu.gputap(*options, *gpu.resnet, "--steps", 270).results[0]["steps"][1:]
+    times = around_window(gpu, steps, "ms")
+    gpu.figure("plain {:.2f} ms; before {:.2f}, in {:.2f}, after {:.2f}".format(plain, *times))
+    assert sum(kernel["launches"] for kernel in gpu.report("run")["kernels"]) > 10000
+
+
+@pytest.mark.parametrize("kind", [(), ("graph",)], ids=["stream", "graph"])
+def test_tiny_launches_have_their_speed_outside_the_window(gpu, kind):
+    plain = [row["us"] for row in gpu.run(gpu.work, "tiny", 1.5, *kind).results]
+    options = ("-o", "run", "--delay", "1500ms", "--duration", "1s")
+    rows = gpu.gputap(*options, gpu.work, "tiny", 5.5, *kind).results[1:]
+    times = around_window(gpu, rows, "us")
+    gpu.figure(f"plain {median(plain):.3f} us ({min(plain):.3f} to {max(plain[1:]):.3f})")
+    gpu.figure("before {:.3f}, in {:.3f}, after {:.3f}".format(*times))
+    gpu.figure(f"longest stall {max(row['longest_ms'] for row in rows):.1f} ms")
+    health = gpu.report("run")["health"]
+    assert health["complete"] and health["dropped_launches"] == 0
+
+
+def test_graphs_captured_while_paused_give_rows(gpu):
+    gpu.needs("torch")
+    run = gpu.start(gpu.tool, "-o", "run", "--paused", *gpu.frameworks, "decode", "stop")
+    run.until(lambda: "ready" in run.out)
+    for _ in range(2):
+        gpu.gputap("start", "run")
+        time.sleep(0.5)
+        gpu.gputap("stop", "run")
+    time.sleep(0.5)
+    (gpu.dir / "stop").touch()
+    run.finish()
+    top = max(gpu.report("run")["kernels"], key=lambda kernel: kernel["time_ns"])
+    read = top["metrics"]["dram_read_bytes"]["per_launch"] / (4096 * 4096 * 2)
+    gpu.figure(f"{top['launches']} launches of {top['short_name']}, reading {read:.3f} of a layer")
+    assert top["launches"] > 1000 and read == pytest.approx(1, abs=0.1)
+
+
+def test_windows_over_a_kernel_that_waits_for_a_later_one(gpu):
+    run = gpu.start(gpu.tool, "-o", "run", "--paused", gpu.work, "waiting", "stop")
+    run.until(lambda: "ready" in run.out)
+    for _ in range(2):
+        gpu.gputap("start", "run")
+        time.sleep(0.7)
+        gpu.gputap("stop", "run")
+    (gpu.dir / "stop").touch()
+    gpu.figure(f"longest stall {run.finish(timeout=10).results[0]['longest_ms']} ms")
+    assert gpu.kernels("run")["releaser"]["launches"] >= 2
+
+
+def test_a_kernel_that_never_ends_is_named(gpu):
+    run = gpu.start(gpu.tool, "-o", "run", gpu.work, "stuck", "stop")
+    run.until(lambda: "ready" in run.out)
+    run.until(lambda: time.sleep(0.3) or "waiter" in gpu.gputap("status", "run").out, timeout=10)
+    kernels = gpu.report("run")["kernels"]
+    beside = sum(k["launches"] for k in kernels if (k["name"], k["blocks"]) == ("empty", 2))
+    gpu.figure(f"{beside} of 50 later launches on another stream are readable meanwhile")
+    assert gpu.kernels("run")["spin"]["launches"] == 100
+    (gpu.dir / "stop").touch()
+    run.finish()
+    assert gpu.kernels("run")["waiter"]["launches"] == 2
+
+
+def test_profiler_start_and_stop(gpu):
+    gpu.gputap("-o", "run", "--profile-from-start", "off", gpu.work, "profiler")
+    kernels = gpu.kernels("run")
+    assert list(kernels) == ["reader"] and kernels["reader"]["launches"] == 40
+    read = kernels["reader"]["metrics"]["dram_read_bytes"]["per_launch"]
+    assert read == pytest.approx(1 << 30, rel=0.02)
+
+
+def test_launch_skip_and_count(gpu):
+    gpu.gputap("-o", "run", "--launch-skip", 10, "--launch-count", 70, gpu.work, "known", 2000)
+    kernel = gpu.kernels("run")["reader"]
+    assert kernel["launches"] == 70
+    assert kernel["metrics"]["dram_read_bytes"]["per_launch"] == pytest.approx(1 << 30, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [("torch_profiler", "first"), ("torch_profiler", "later"), ("jax_training", "trace")],
+    ids="-".join,
+)
+def test_the_programs_own_profiler(gpu, program):
+    gpu.needs(program[0].split("_")[0])
+    run = gpu.gputap("-o", "run", *gpu.frameworks, *program)
+    report = gpu.report("run")
+    gpu.figure(f"{run.out.strip()}; {json.dumps(report['health']['warnings'])}")
+    assert report["totals"]["l2_sectors"]["total"] > 0
+    assert any("profiler" in warning for warning in report["health"]["warnings"])
+
+
+def cycle_windows(gpu, count, *churn):
+    run = gpu.start(gpu.tool, "-o", "run", "--paused", "--quiet", gpu.work, "churn", "stop", *churn)
+    run.until(lambda: run.out)
+    gpu.start(gpu.tool, "top")  # keeps the sampler alive, so that windows open at once
+    marks = []
+    for _ in range(count):
+        gpu.gputap("start", "run")
+        gpu.gputap("stop", "run")
+        marks.append(time.time())
+    (gpu.dir / "stop").touch()
+    rows = run.finish().results
+    early, late = (
+        [row for row in rows if marks[first] - 0.5 < row["at"] < marks[last] + 0.5]
+        for first, last in ((count // 5, 2 * count // 5), (4 * count // 5, -1))
+    )
+    for key in ("host_mb", "gpu_mb"):
+        before, after = (median(row[key] for row in part) for part in (early, late))
+        gpu.figure(f"{key} {before:.1f} early, {after:.1f} late; {marks[-1] - marks[0]:.0f} s")
+    report = gpu.report("run")
+    assert len(report["windows"]) == count and report["health"]["complete"]
+    assert report["kernels"][0]["launches"] > count
+
+
+@pytest.mark.parametrize("count", [10, pytest.param(500, marks=pytest.mark.long)])
+def test_many_windows_over_8_threads(gpu, count):
+    cycle_windows(gpu, count, 8, 0, 0)
+
+
+@pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.long)])
+def test_many_windows_over_graphs(gpu, count):
+    cycle_windows(gpu, count, 3, 2, 1000)
