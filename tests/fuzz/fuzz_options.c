@@ -46,6 +46,7 @@ static void parse(const struct verb *verb, const uint8_t *data, size_t size)
 		expect(!status ||
 		       status == (verb->runs_program ? EXIT_RECORD_FAILED : EXIT_BAD_INPUT));
 	}
+	verb_parse_release();
 	free(settings);
 	free(text);
 }

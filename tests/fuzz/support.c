@@ -55,11 +55,13 @@ size_t first_piece(const uint8_t *data, size_t size, const char *mark)
 int run_verb(const char *line)
 {
 	char text[256], *rest = text, *words[MAX_WORDS + 1] = { 0 };
-	int count = 0;
+	int count = 0, status;
 
 	snprintf(text, sizeof(text), "%s", line);
 	do
 		words[count++] = strsep(&rest, " ");
 	while (rest && count < MAX_WORDS);
-	return verb_find(words[0])->run(count, words);
+	status = verb_find(words[0])->run(count, words);
+	verb_parse_release();
+	return status;
 }
