@@ -15,7 +15,6 @@
 #include "cli/verbs.h"
 #include "control/message.h"
 #include "metrics/metrics.h"
-#include "output/text.h"
 #include "supervise/selection.h"
 #include "supervise/supervise.h"
 
@@ -44,7 +43,8 @@ static void say_as_comment(const char *line)
 {
 	struct buf safe = { 0 };
 
-	text_terminal(&safe, line);
+	for (; *line; line++)
+		buf_add_char(&safe, (char)((unsigned char)*line < ' ' ? ' ' : *line));
 	dprintf(STDERR_FILENO, "==%d== %s\n", getpid(), buf_text(&safe));
 	buf_free(&safe);
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "sampler/client.h"
 #include "supervise/session.h"
@@ -53,8 +54,10 @@ static void add_gap(struct session *s, const struct gpu *gpu, const char *cause)
 
 void samplers_warm_up(struct session *s, int gpu)
 {
-	if (gpu >= 0 && !s->gpus[gpu].client)
-		(void)sampler_connect(&s->gpus[gpu].client, s->gpus[gpu].id, NULL);
+	struct sampler_window window = samplers_describe(s, &s->window.wish);
+
+	if (gpu >= 0 && sampler_connect(&s->gpus[gpu].client, s->gpus[gpu].id, NULL) == 0)
+		sampler_warm_up(s->gpus[gpu].client, &window);
 }
 
 void samplers_start(struct session *s, int index)
@@ -95,6 +98,11 @@ static void handle(struct session *s, struct gpu *gpu, const struct sampler_even
 {
 	if (event->type != SAMPLER_DIED && gpu->state != GPU_RESTING)
 		gpu->heard_ns = s->now_ns;
+	/* Samples at a short interval are decoded only now, which takes long but shows progress. */
+	if (event->type == SAMPLER_PROGRESS && gpu->state == GPU_DRAINING &&
+	    event->bytes > gpu->bytes && s->news.stalled_ns < NS_PER_S)
+		s->window.step_ns = s->now_ns;
+	gpu->bytes = event->bytes;
 	switch (event->type) {
 	case SAMPLER_STARTED:
 		if (gpu->state == GPU_STARTING)

@@ -49,6 +49,7 @@ struct gpu {
 	enum gpu_state state;
 	struct sampler_client *client;
 	bool fixed;	  /* sampled in every window, with or without an agent */
+	int64_t bytes;	  /* of its stream */
 	int64_t heard_ns; /* when its sampler last showed life */
 };
 

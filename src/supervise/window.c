@@ -9,7 +9,7 @@
 
 #define SAMPLER_START_NS (10 * NS_PER_S)
 #define CLOSING_NS (10 * NS_PER_S)	  /* for each step, while the program runs */
-#define CLOSING_AT_EXIT_NS (3 * NS_PER_S) /* and once it has ended */
+#define CLOSING_AT_EXIT_NS (5 * NS_PER_S) /* and once it has ended */
 #define LAST_TO_LIMIT_NS (5 * NS_PER_S)	  /* for a process that has a GPU but launches nothing */
 
 static void enter(struct session *s, enum step step)
