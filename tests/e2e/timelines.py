@@ -1,0 +1,86 @@
+"""Small simulated timelines in the CSV forms that `gputap import` reads."""
+
+import csv
+import random
+
+EPOCH_NS = 1_766_641_255_123_456_789
+LAUNCH_COLUMNS = ["start_ns", "end_ns", "kind", "stream", "blocks", "bytes", "name"]
+SAMPLE_COLUMNS = ["start_ns", "end_ns", "dram_read_bytes", "l2_sectors", "l2_hit_sectors"]
+
+# Name, duration in nanoseconds, bytes read.
+KERNELS = [
+    ("gemm", 300_000, 90e6),
+    ("reduce", 120_000, 300e6),
+    ("softmax", 60_000, 120e6),
+    ("scale", 25_000, 40e6),
+    ("bias", 9_000, 4e6),
+    ("tiny", 1_500, 0),
+]
+
+HOSTILE_NAMES = [
+    'a "quoted", name',
+    "two\nlines\r\nand;\ttabs",
+    "=HYPERLINK(1)",
+    "'=already guarded",
+    "-1",
+    " padded ",
+    "#no comment",
+    "</script>\x1b[2J",
+    "'); DROP TABLE kernels; --",
+    "not \udcff\udcfe UTF-8",
+    "template<" + "T, " * 170_000 + "int>",
+]
+
+
+def simulate(kernels=KERNELS, steps=40, seed=1, clock=1.0, interval_ns=100_003):
+    """Runs the kernels in turn on one stream. Returns launches and samples, each with a header."""
+    rng = random.Random(seed)
+    launches, work, now = [], [], EPOCH_NS + 1_000
+    for _ in range(steps):
+        for name, duration_ns, size in kernels:
+            end = now + round(duration_ns * clock * rng.gauss(1, 0.01) + rng.uniform(-100, 100))
+            launches.append([now, end, "kernel", 7, 128, "", name])
+            work.append((now, end, size))
+            now = end + rng.randrange(1_000, 9_000)
+        launches.append([now, now + 2_000, "memcpy", 7, "", 4096, "HtoD"])
+        now += 5_000
+    read = [0.0] * ((now - EPOCH_NS) // interval_ns + 1)
+    for start, end, size in work:
+        for i in range((start - EPOCH_NS) // interval_ns, (end - EPOCH_NS) // interval_ns + 1):
+            edge = EPOCH_NS + i * interval_ns
+            read[i] += size * (min(end, edge + interval_ns) - max(start, edge)) / (end - start)
+    samples = [
+        [EPOCH_NS + i * interval_ns, EPOCH_NS + (i + 1) * interval_ns, n, n // 16, n // 32 + 0.5]
+        for i, n in enumerate(round(size) + 64 for size in read)
+    ]
+    return [LAUNCH_COLUMNS, *launches], [SAMPLE_COLUMNS, *samples]
+
+
+def guard(cell):
+    """What an export does to text that a spreadsheet would run."""
+    dangerous = isinstance(cell, str) and cell.lstrip("'").startswith(tuple("=+-@\t\r"))
+    return f"'{cell}" if dangerous else cell
+
+
+def save(path, rows, encoding="utf-8", **dialect):
+    with path.open("w", newline="", encoding=encoding, errors="surrogateescape") as file:
+        csv.writer(file, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return path
+
+
+def record(machine, name, *tables):
+    """Imports the tables as the recording `name`."""
+    paths = [
+        save(
+            machine.dir / f"{name}{i}.csv",
+            ([guard(cell) for cell in row] for row in rows),
+            quoting=csv.QUOTE_NONNUMERIC,
+        )
+        for i, rows in enumerate(tables)
+    ]
+    machine.gputap("import", "-o", name, *paths)
+    return name
+
+
+def with_column(rows, title, value):
+    return [[*rows[0], title], *([*row, value] for row in rows[1:])]
