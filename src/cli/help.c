@@ -10,8 +10,7 @@
 
 extern const struct verb verb_help;
 
-/* Breaks lines between words. The cursor is at `indent` already; a newline in `text` is kept. */
-static void print_wrapped(FILE *to, const char *text, int indent)
+void help_print_wrapped(FILE *to, const char *text, int indent)
 {
 	int column = indent;
 
@@ -49,7 +48,7 @@ static void print_option(const struct option_spec *option)
 	printf("%*s", OPTION_HELP_COLUMN - width, "");
 	buf_clear(&text);
 	option_describe(option, &text);
-	print_wrapped(stdout, buf_text(&text), OPTION_HELP_COLUMN);
+	help_print_wrapped(stdout, buf_text(&text), OPTION_HELP_COLUMN);
 	buf_free(&text);
 }
 
@@ -70,7 +69,7 @@ static void print_examples(FILE *to, const char *const *examples)
 		fputs("\nExamples:\n", to);
 	for (; examples && examples[0] && examples[1]; examples += 2) {
 		fprintf(to, "  %s\n%*s", examples[0], EXAMPLE_HELP_COLUMN, "");
-		print_wrapped(to, examples[1], EXAMPLE_HELP_COLUMN);
+		help_print_wrapped(to, examples[1], EXAMPLE_HELP_COLUMN);
 	}
 }
 
@@ -80,7 +79,7 @@ int help_print_verb(const struct verb *verb)
 
 	printf("Usage: gputap %s%s%s %s\n\n", is_default ? "[" : "", verb->name,
 	       is_default ? "]" : "", verb->arguments ? verb->arguments : "");
-	print_wrapped(stdout, verb->description ? verb->description : verb->summary, 0);
+	help_print_wrapped(stdout, verb->description ? verb->description : verb->summary, 0);
 	verb_each_option (option, verb) {
 		if (option->group || option == verb->options)
 			printf("\n%s:\n", option->group ? option->group : "Options");
@@ -111,7 +110,7 @@ int help_print_overview(FILE *to)
 	fputs("Usage: gputap [OPTIONS] [--] PROGRAM [ARGS]\n"
 	      "       gputap VERB [OPTIONS] [ARGS]\n\n",
 	      to);
-	print_wrapped(to, overview_text, 0);
+	help_print_wrapped(to, overview_text, 0);
 	fputs("\nVerbs:\n", to);
 	verb_each_shown (verb)
 		fprintf(to, "  %-10s %s\n", verb->name, verb->summary);

@@ -39,6 +39,9 @@ void option_describe(const struct option_spec *option, struct buf *out);
 extern const char overview_text[];
 extern const char *const overview_examples[]; /* in the form of a verb's */
 
+/* Breaks lines between words. The cursor is at `indent` already; a newline in `text` is kept. */
+void help_print_wrapped(FILE *to, const char *text, int indent);
+
 /* Each returns the exit status. */
 int help_print_overview(FILE *to);
 int help_print_verb(const struct verb *verb);

@@ -246,7 +246,8 @@ static int take_cell(struct csv *c, struct error *err)
 		return csv_refuse(c, err, "a quote opens here and is never closed");
 	quoted_end = c->text.n;
 	take_plain(c);
-	trim_end(&c->text, quoted_end);
+	if (!row_is_too_long(c))
+		trim_end(&c->text, quoted_end);
 	buf_add_char(&c->text, '\0');
 	if (c->text.failed || vec_push(&c->cells, start) < 0)
 		return error_no_memory(err);
