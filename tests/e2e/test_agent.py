@@ -1,0 +1,228 @@
+"""The injected library: what it records, and that the program never notices."""
+
+import os
+import signal
+
+import pytest
+from harness import fake_cupti, wait_for
+from second_reader import read_job
+
+
+def record(machine, *steps, options=(), status=0):
+    return machine.gputap("-o", "run", *options, *machine.program(*steps), status=status)
+
+
+def start(machine, *steps, options=()):
+    return machine.start("gputap", "-o", "run", *options, *machine.program(*steps))
+
+
+def rows(machine, table):
+    return read_job(machine.dir / "run", "agent")[table]
+
+
+def counts(machine):
+    return {kernel["name"]: kernel["launches"] for kernel in machine.report("run")["kernels"]}
+
+
+def warnings(machine):
+    return "\n".join(machine.report("run")["health"]["warnings"])
+
+
+def test_a_launch_has_all_its_settings(machine):
+    kernel = "kernel name=k grid=12 block=96 registers=40 shared=2048 stream=3 time=250us"
+    graph = ("graph 1", "kernel name=node", "end", "replay 1")
+    record(machine, kernel, "copy kind=htod bytes=4096", "memset bytes=512", *graph)
+    launches = {launch["name"]: launch for launch in rows(machine, "launch")}
+    k = launches["k"]
+    assert (k["grid_x"], k["block_x"], k["registers"]) == (12, 96, 40)
+    assert k["static_shared_bytes"] + k["dynamic_shared_bytes"] == 2048
+    assert k["end_ns"] - k["start_ns"] == 250_000
+    assert k["gpu"] == machine.uuids[0] and k["context"] and not k["graph"]
+    assert k["stream"] != launches["memset"]["stream"]
+    assert launches["memcpy HtoD"]["bytes"] == 4096 and launches["memset"]["bytes"] == 512
+    assert launches["node"]["graph"] and launches["node"]["graph_node"]
+    assert len({launch["correlation"] for launch in launches.values()}) == 4
+
+
+def test_a_second_reader_gets_the_reports_totals(machine):
+    record(machine, "kernel name=k count=200 time=500us read=1e6")
+    job = read_job(machine.dir / "run")
+    read = sum(sample.get("dram_read_bytes", 0) for sample in job["sample"])
+    assert read == machine.report("run")["totals"]["dram_read_bytes"]["total"]
+    assert read == pytest.approx(2e8, rel=1e-3) and len(job["launch"]) == 200
+
+
+def test_every_launch_of_eight_threads_is_counted(machine):
+    machine.set("unordered")
+    record(machine, "threads 8", "kernel name=k count=3000 time=1us", "sync", "end")
+    assert counts(machine) == {"k": 24000}
+
+
+@pytest.mark.parametrize("version", ["12.4", "12.6"])
+def test_the_programs_own_cupti_is_used(machine, version):
+    record(machine, f"load-cupti {fake_cupti(version)}", "kernel name=k count=5")
+    facts = {fact["key"]: fact["value"] for fact in rows(machine, "fact")}
+    assert facts["cupti_path"] == str(fake_cupti(version))
+    assert counts(machine) == {"k": 5}
+
+
+@pytest.mark.parametrize(
+    "fault, words", [("memory-full", "memory"), ("other-subscriber", "another profiler")]
+)
+def test_refused_tracing_leaves_the_counters(machine, fault, words):
+    machine.set(fault)
+    run = record(machine, "context", "sleep 1s", "kernel count=9 read=1e6", "sync", "exit 3", status=3)
+    assert run.err.count("gputap: kernels are not recorded") == 1 and words in run.err
+    report = machine.report("run")
+    assert report["kernels"] == [] and words in warnings(machine)
+
+
+@pytest.mark.parametrize("fault", ["drop-every", "untimed-every"])
+def test_lost_launches_show_in_health(machine, fault):
+    machine.set(fault, 10)
+    record(machine, "kernel name=k count=100")
+    assert counts(machine) == {"k": 90}
+    assert sum(gap["count"] for gap in rows(machine, "gap")) == 10
+    assert "10 launches" in warnings(machine)
+
+
+def test_a_deep_queue_of_long_kernels_keeps_its_times(machine):
+    record(machine, "kernel name=k count=30 time=100ms")
+    assert counts(machine) == {"k": 30} and not rows(machine, "gap")
+
+
+def test_a_kernel_that_never_ends_hides_nothing_before_it(machine):
+    steps = ("kernel name=before count=100", "kernel name=endless time=forever", "touch pid", "sync")
+    run = start(machine, *steps)
+    pid = machine.wait_file("pid")
+    wait_for(lambda: "endless" in machine.gputap("status", "run").out, "the stuck kernel's name")
+    os.kill(pid, signal.SIGKILL)
+    run.finish(None)
+    assert counts(machine) == {"before": 100}
+    assert not machine.report("run")["health"]["complete"]
+
+
+@pytest.mark.parametrize("ending", ["_exit 0", "abort", "raise 9"])
+def test_a_sudden_end_keeps_what_was_written_and_names_the_process(machine, ending):
+    run = start(machine, "kernel name=k count=50", "sync", "touch pid", "wait go", ending)
+    pid = machine.wait_file("pid")
+    wait_for(lambda: len(rows(machine, "launch")) == 50)
+    machine.touch("go")
+    run.finish(None)
+    assert counts(machine) == {"k": 50}
+    assert not machine.report("run")["health"]["complete"] and str(pid) in warnings(machine)
+
+
+def test_a_forked_child_is_inert(machine):
+    record(machine, "push a", "kernel name=k", "fork", "push b", "pop", "end", "kernel name=k", "pop")
+    assert counts(machine) == {"k": 2} and machine.report("run")["health"]["complete"]
+    assert len(rows(machine, "end")) == 1
+
+
+def test_a_child_that_starts_cuda_itself_is_recorded(machine):
+    record(machine, "push a", "fork", "kernel name=child", "sync", "end", "kernel name=parent")
+    assert counts(machine) == {"child": 1, "parent": 1}
+
+
+def test_exec_starts_a_new_stream(machine):
+    run = start(machine, "kernel name=a", "sync", "touch pid", "wait go", "exec", "kernel name=b")
+    machine.wait_file("pid")
+    wait_for(lambda: rows(machine, "launch"))
+    machine.touch("go")
+    run.finish()
+    assert counts(machine) == {"a": 1, "b": 1}
+
+
+def test_reused_descriptors_are_never_written_to(machine):
+    record(machine, "kernel name=k", "close-all mine", "kernel name=k count=9", "sleep 700ms")
+    assert (machine.dir / "mine").read_bytes() == b""
+    assert counts(machine) == {"k": 10} and machine.report("run")["health"]["complete"]
+
+
+def test_device_reset(machine):
+    record(machine, "repeat 3", "kernel name=k count=10", "sync", "reset", "end")
+    assert counts(machine) == {"k": 30}
+
+
+def test_launch_skip_and_count_are_exact(machine):
+    steps = [f"kernel name={name} count=7 time=3ms read=1e6" for name in "abc"]
+    record(machine, *steps, options=("--launch-skip", "5", "--launch-count", "10"))
+    assert counts(machine) == {"a": 2, "b": 7, "c": 1}
+    for kernel in machine.report("run")["kernels"]:
+        assert kernel["metrics"]["dram_read_bytes"]["per_launch"] == pytest.approx(1e6, rel=0.02)
+
+
+def test_profiler_start_and_stop_take_the_launches_made_between_them(machine):
+    inside = ("profiler-start", "kernel name=in count=20 time=5ms", "profiler-stop")
+    steps = ("repeat 2", "kernel name=out", *inside, "kernel name=out", "end")
+    record(machine, *steps, options=("--profile-from-start", "off"))
+    assert counts(machine) == {"in": 40}
+    assert len(machine.report("run")["windows"]) == 2
+
+
+BUSY_LOOPS = {
+    "threads": ("threads 8", "until go", "kernel name=k count=4 time=20us", "sync", "end", "end"),
+    "graphs": ("graph 0", "kernel name=k", "end", "until go", "replay 0 count=3", "sync", "end"),
+}
+
+
+@pytest.mark.parametrize("loop", BUSY_LOOPS)
+def test_cupti_is_untouched_before_a_window_and_gone_after_each(machine, loop):
+    machine.set("call-us", 20)
+    run = start(machine, "context", "touch pid", *BUSY_LOOPS[loop], options=("--paused",))
+    pid = machine.wait_file("pid")
+    assert machine.calls(pid) == []
+    for _ in range(3):
+        before = len(rows(machine, "launch"))
+        machine.gputap("start", "run")
+        wait_for(lambda before=before: len(rows(machine, "launch")) > before)
+        machine.gputap("stop", "run")
+        wait_for(lambda: machine.calls(pid)[-1] == "cuptiFinalize", "CUPTI to be finalized")
+    machine.touch("go")
+    run.finish()
+    assert machine.calls(pid)[-1] == "cuptiFinalize"
+    assert machine.report("run")["health"]["complete"]
+
+
+def test_cupti_is_not_finalized_while_a_kernel_runs(machine):
+    steps = ("kernel name=endless time=forever stream=1", "touch pid")
+    run = start(machine, *steps, "until go", "kernel name=k stream=2", "sleep 5ms", "end", "_exit 0")
+    pid = machine.wait_file("pid")
+    machine.gputap("stop", "run")
+    flushes = sum("FlushAll" in call for call in machine.calls(pid))
+    wait_for(lambda: sum("FlushAll" in call for call in machine.calls(pid)) > flushes + 100)
+    machine.touch("go")
+    run.finish()
+    assert "cuptiFinalize" not in machine.calls(pid) and "endless" in warnings(machine)
+
+
+@pytest.mark.parametrize("step", ["trace", "finalize"])
+def test_the_programs_own_profiler_takes_over(machine, step):
+    busy = ("until go", "kernel name=k time=1ms read=1e6", "sync", "end")
+    run = start(machine, "kernel name=k", "subscribe", step, *busy)
+    wait_for(lambda: "profiler of its own" in run.err, "gputap to say why it stops tracing")
+    machine.touch("go")
+    run.finish()
+    assert machine.report("run")["totals"]["dram_read_bytes"]["total"] > 0
+
+
+def test_work_belongs_to_the_range_that_launched_it(machine):
+    first = ("push step", "push aten::mm, seq = 7, op_id = 9", "kernel name=a time=20ms", "pop")
+    steps = [step.replace(" ", "%20").replace("push%20", "push ") for step in first[:2]]
+    record(machine, "kernel name=none", *steps, *first[2:], "kernel name=b", "pop", "kernel name=c")
+    paths = {launch["name"]: launch["range"] for launch in rows(machine, "launch")}
+    assert paths == {"none": "", "a": "step\x1faten::mm", "b": "step", "c": ""}
+    assert [(r["name"], r["depth"]) for r in rows(machine, "range")] == [("aten::mm", 1), ("step", 0)]
+
+
+def test_api_calls_link_to_their_launches(machine):
+    record(machine, "kernel name=k count=3", options=("--api-trace",))
+    calls = {call["correlation"]: call["name"] for call in rows(machine, "call")}
+    assert ["LaunchKernel" in calls[k["correlation"]] for k in rows(machine, "launch")] == [True] * 3
+
+
+def test_gpus_leaves_out_the_others(make_machine):
+    machine = make_machine(gpus=2)
+    record(machine, "kernel name=a", "device 1", "kernel name=b", options=("--gpus", "1"))
+    assert counts(machine) == {"b": 1}
+    assert {run["gpu"] for run in read_job(machine.dir / "run")["run"]} == {machine.uuids[1]}
