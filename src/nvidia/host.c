@@ -10,7 +10,7 @@
 static int open_host(CUpti_Profiler_Host_Object **out, const char *chip, struct error *err)
 {
 	PARAMS_UP_TO(CUpti_Profiler_Host_Initialize_Params, pHostObject, params,
-	       .profilerType = CUPTI_PROFILER_TYPE_PM_SAMPLING, .pChipName = chip);
+		     .profilerType = CUPTI_PROFILER_TYPE_PM_SAMPLING, .pChipName = chip);
 
 	if (PERF_CALL(cuptiProfilerHostInitialize, &params, err) < 0) {
 		error_prefix(err, "this CUPTI cannot sample the chip %s", chip);

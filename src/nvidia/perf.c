@@ -215,7 +215,7 @@ static bool forbids(CUpti_Profiler_Support_Level level)
 const char *perf_obstacle(int device)
 {
 	PARAMS_UP_TO(CUpti_Profiler_DeviceSupported_Params, api, is, .cuDevice = device,
-	       .api = CUPTI_PROFILER_PM_SAMPLING);
+		     .api = CUPTI_PROFILER_PM_SAMPLING);
 
 	if (!perf_calls.cuptiProfilerDeviceSupported ||
 	    perf_calls.cuptiProfilerDeviceSupported(&is) != CUPTI_SUCCESS)
