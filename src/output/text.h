@@ -10,11 +10,13 @@ void text_utf8(struct buf *out, const char *text);
 /* One line that a terminal only prints: controls and bytes that are not UTF-8 become escapes. */
 void text_terminal(struct buf *out, const char *text);
 
-/* The same, cut with "..." in the middle or padded with spaces to exactly `columns`. */
+/* The same, cut with "..." in the middle to at most `columns`; a cell is padded to them too. */
+void text_fit(struct buf *out, const char *text, size_t columns);
 void text_cell(struct buf *out, const char *text, size_t columns);
 
 /* Terminal columns that safe text takes, whatever the locale. */
 size_t text_width(const char *text);
+const char *text_skip(const char *text, size_t columns); /* past as much as fits in them */
 
 /*
  * One CSV field, quoted if need be. Text that a spreadsheet would run (it starts with = + - @, a
@@ -22,3 +24,4 @@ size_t text_width(const char *text);
  * `gputap import` takes off again.
  */
 void text_csv(struct buf *out, const char *text);
+void text_csv_quoted(struct buf *out, const char *text); /* always in quotes */

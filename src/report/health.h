@@ -7,8 +7,9 @@ struct health {
 	bool complete; /* no stream was cut short or damaged, and no rank is missing */
 	int64_t dropped_launches, untimed_launches;
 	int64_t damaged_chunks;
-	double counter_coverage; /* share of the launches' time that samples cover; NaN without any
-				  */
+	double counter_coverage;  /* share of the launches' time that samples cover; NaN without any
+				   */
+	bool is_one_rank_of_many; /* then the others are taken as left out on purpose */
 	VEC(int64_t) missing_ranks;
 	VEC(const char *) warnings; /* whole sentences, not yet safe to print */
 	struct intern strings;

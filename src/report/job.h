@@ -14,6 +14,7 @@ struct error;
 struct reader;
 
 #define JOB_NONE (-1) /* in place of an index */
+#define JOB_GPU_TYPES (RECORD_BIT(RECORD_LAUNCH) | RECORD_BIT(RECORD_SAMPLE))
 #define JOB_MAX_GPUS 100000
 #define JOB_MAX_COUNTERS 1024
 
@@ -134,12 +135,23 @@ static inline int64_t job_shift_ns(const struct job *job, int host)
 	return job->hosts.at[host].shift_ns;
 }
 
+/* The host's shift that applies to a stream: all streams of one GPU move together. */
+int64_t job_stream_shift_ns(const struct job *job, const struct job_stream *stream);
+
+/* Chunks and stretches of the file that were found damaged so far. */
+int64_t job_stream_damage(const struct job_stream *stream);
+bool job_stream_is_open(const struct job_stream *stream);  /* it stops inside a window */
+bool job_stream_is_whole(const struct job_stream *stream); /* neither that, nor torn or damaged */
+
 /* A stretch of the job's time: from_ns up to, not including, to_ns. */
 struct span {
 	int64_t from_ns, to_ns;
 };
 
 #define SPAN_ALL ((struct span){ INT64_MIN, INT64_MAX })
+
+/* The time that belongs to one of job.windows. */
+struct span job_window_span(const struct job *job, const struct job_window *window);
 
 /*
  * Turns --from, --to (from the job's start; negative if not given) and --window (0 if not given)

@@ -1,6 +1,8 @@
 /* summary.h: a job reduced to rows of figures. Every output but the timelines is made from this. */
 #pragma once
 #include "analysis/attribution.h"
+#include "base/buf.h"
+#include "metrics/metrics.h"
 #include "report/health.h"
 #include "report/job.h"
 
@@ -22,7 +24,7 @@ struct summary_request {
 	bool overlap;
 	bool variants; /* rows also go by block size, registers and shared memory */
 
-	/* If set, only launches whose name it accepts get rows. Any thread may call it. */
+	/* If set, only launches whose name it accepts get rows. Threads call it at once. */
 	bool (*keep)(void *context, const char *name);
 	/* If set, called now and then, by one thread at a time, with the share of the work done. */
 	void (*progress)(void *context, double done);
@@ -38,8 +40,8 @@ struct summary_request {
  */
 struct summary_metric {
 	const char *name, *unit;
-	int counter;	     /* JOB_NONE if derived */
-	const void *derived; /* the catalog's entry */
+	int counter;		      /* JOB_NONE if derived */
+	const struct metric *derived; /* the catalog's entry */
 	enum sample_source source;
 	double coverage; /* share of the launches' time in which it was read; NaN without any */
 };
@@ -50,6 +52,7 @@ struct summary_total {
 	double unattributed;
 	double filtered;    /* of the launches that `keep` refused */
 	int64_t covered_ns; /* length of the samples that had it, over all GPUs */
+	bool is_stuck; /* on some GPU it read zero though it cannot have been, and was left out */
 };
 
 struct summary_row {
@@ -98,6 +101,8 @@ struct summary_part {
 struct summary_gpu {
 	int64_t launches;
 	int64_t busy_ns;	      /* with at least one launch running */
+	double covered_ns;	      /* launches' time that its counters cover */
+	int64_t silent_ns;	      /* kernels' time in which its counters falsely read zero */
 	struct summary_total *totals; /* for each counter */
 };
 
@@ -110,6 +115,7 @@ struct summary {
 	const struct job *job; /* borrowed, as are its strings */
 	struct summary_request request;
 	int64_t start_ns, end_ns; /* the request's span, cut to the job's */
+	int tasks;		  /* processes that shared the work */
 	struct health health;
 
 	VEC(struct summary_metric) metrics;
@@ -117,6 +123,7 @@ struct summary {
 	VEC(struct summary_gpu) gpus;	  /* like job.gpus */
 	struct summary_row all;		  /* every row of `kernels` and `copies` together */
 	struct summary_rows kernels, copies;
+	struct summary_rows filtered; /* those that `keep` refused */
 	VEC(struct summary_tie) ties;
 	struct summary_bin chart[SUMMARY_CHART_BINS]; /* DRAM traffic from start_ns to end_ns */
 
@@ -124,6 +131,7 @@ struct summary {
 	VEC(struct summary_pair) pairs;	    /* the same; longest first */
 	struct summary_rows ranges;	    /* SUMMARY_BY_RANGE; a range includes those inside it */
 	VEC(struct summary_part) parts;	    /* SUMMARY_BY_RANK and SUMMARY_BY_GPU */
+	struct buf rank_digests;	    /* for ranks.h */
 
 	struct intern strings;
 };
@@ -138,8 +146,15 @@ int summary_find_metric(const struct summary *s, const char *name); /* or JOB_NO
 /* Of a count, per launch; of a gauge or a derived metric, its level. JOB_NONE gives `unsampled`. */
 struct figure summary_figure(const struct summary *s, const struct summary_row *row, int metric);
 
-/* The same for the whole device, idle time included. `gpu` may be JOB_NONE. NaN if unknown. */
+/* The same by any name that -m takes, nvprof's included. */
+struct figure summary_figure_named(const struct summary *s, const struct summary_row *row,
+				   const char *name);
+
+/* The same for the whole device, idle time included; of a count, its total. NaN if unknown.
+ * With JOB_NONE for `gpu`, totals are summed over the GPUs, and rates and levels are their mean. */
 double summary_device_value(const struct summary *s, int gpu, int metric);
+
+enum verdict summary_judge(const struct summary *s, const struct summary_row *row);
 
 /* "bound by memory" and the like, or NULL where the counters do not tell. */
 const char *summary_verdict(const struct summary *s, const struct summary_row *row);

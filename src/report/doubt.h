@@ -1,0 +1,20 @@
+/* doubt.h: the times at which a GPU may have done work that the recording does not name. */
+#pragma once
+#include "report/job.h"
+
+struct spans {
+	VEC(struct span) list; /* sorted and apart */
+	size_t reached;
+};
+
+/* Zeroed is empty. */
+struct doubt {
+	struct spans untraced, shared;
+};
+
+/* Starts afresh, with the damage that walks have found so far. 0 or -ENOMEM. */
+int doubt_find(struct doubt *d, const struct job *job, int gpu);
+
+/* SAMPLE_UNTRACED and SAMPLE_SHARED for one sample; ask in order of time. */
+uint32_t doubt_flags(struct doubt *d, int64_t start_ns, int64_t end_ns);
+void doubt_free(struct doubt *d);

@@ -1,0 +1,57 @@
+/* feed.h: runs the attribution over one GPU of a job, reading the recording once for each pass. */
+#pragma once
+#include "report/doubt.h"
+#include "report/labels.h"
+#include "report/summary.h"
+#include "report/survey.h"
+
+#define FEED_LAUNCHES 4096
+#define FEED_SAMPLES 256
+
+/* Zero it, set the first group of fields, and call feed_open. Read the second after a run. */
+struct feed {
+	const struct job *job;
+	int gpu;
+	struct span
+		span; /* launches that start in it, and samples with their middle in it, count */
+	struct span extent; /* of the chart */
+	struct labels labels;
+	void (*advance)(void *context, double share); /* if set, told of each step of the work */
+	void *context;
+
+	struct survey survey;
+	struct summary_gpu figures; /* without totals */
+	struct summary_bin chart[SUMMARY_CHART_BINS];
+	VEC(uint32_t) places; /* of the last run's counters in the job's */
+
+	/* The rest is private. */
+	struct span read_span;
+	enum sample_source source;
+	struct walk *launch_walk, *sample_walk;
+	struct doubt doubt;
+	bool has_seen_launches;
+	int64_t busy_until_ns;
+	uint64_t ordinal;
+	double reported, pass_share;
+	int dram_read, dram_write;
+	double *mended, *values;
+	struct timeline_launch launches[FEED_LAUNCHES];
+	struct timeline_sample samples[FEED_SAMPLES];
+};
+
+int feed_open(struct feed *f, struct error *err);
+void feed_close(struct feed *f);
+
+bool feed_has_source(const struct feed *f, enum sample_source source);
+enum sample_source feed_finest_source(const struct feed *f); /* SOURCE_PM if there is none */
+
+/*
+ * Attributes the counters of one source; `setup` brings all but the counters. A launch's group is
+ * its label, and its tag counts the launches of feed_query(). Free *out also after a failure.
+ */
+int feed_run(struct feed *f, enum sample_source source, struct attribution_setup setup,
+	     struct attribution *out, struct error *err);
+struct walk_query feed_query(const struct feed *f, enum record_type type);
+
+/* One pass over the launches alone, for callers that want `survey` and `doubt` without a run. */
+int feed_check(struct feed *f, struct error *err);

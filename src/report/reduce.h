@@ -1,0 +1,20 @@
+/* reduce.h: from one GPU's launches and samples to its sums. Calls share nothing but the job. */
+#pragma once
+#include "report/sums.h"
+
+struct reduction {
+	const struct summary_request *request;
+	struct span extent;
+	void (*advance)(void *context,
+			double share); /* the shares of one GPU add up to at most 1 */
+	void *context;
+};
+
+/* `out` brings the job and is otherwise empty. */
+int reduce_gpu(struct sums *out, const struct reduction *how, int gpu, struct error *err);
+
+/* The process that stands for the rank of `process`: its first. */
+int reduce_rank_leader(const struct job *job, int process);
+
+/* Gives an empty tally all of the job's counters, so that any of them can be mapped into it. */
+int reduce_widen(struct tally *t, const struct job *job);

@@ -1,0 +1,25 @@
+/* scan.h: all that one stream says apart from its launches, samples and annotations. */
+#pragma once
+#include "base/error.h"
+#include "recording/reader.h"
+
+struct scanned_counter {
+	struct counter_record record;
+	int64_t source;
+};
+
+struct scan {
+	char *path;
+	int folder;
+	char *refusal; /* why it cannot be read; then all else is empty */
+
+	struct reader *reader;
+	_Atomic(bool) *damaged; /* for each chunk */
+	struct batch rows;	/* one stream record, and at least a name for each GPU in use */
+	VEC(struct scanned_counter) counters;
+	struct intern counter_names, gpu_names;
+};
+
+/* Set `path` first. Fails only for a newer format, a passed limit or a lack of memory. */
+int scan_stream(struct scan *s, struct error *err);
+void scan_free(struct scan *s);

@@ -1,0 +1,159 @@
+#include "report/shares.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "report/feed.h"
+#include "report/reduce.h"
+
+/* The analysis knows launches only by number, so a second walk follows it for their details. */
+struct sharer {
+	const struct summary *s;
+	int (*visit)(void *context, const struct share *share, struct error *err);
+	void *context;
+	struct feed feed;
+	struct walk *launches, *readings;
+	uint64_t walked;
+	const struct walk_item *reading; /* NVML's latest */
+	bool readings_ended;
+	VEC(bool) kept; /* for each name */
+	struct tally_counter *counters;
+};
+
+static int is_kept(struct sharer *sh, uint32_t name)
+{
+	const struct summary_request *request = &sh->s->request;
+
+	while (request->keep && sh->kept.n <= name) {
+		const char *text = intern_key(&sh->feed.labels.names, sh->kept.n);
+
+		if (vec_push(&sh->kept, request->keep(request->context, text)) < 0)
+			return -ENOMEM;
+	}
+	return !request->keep || sh->kept.at[name];
+}
+
+/* Power and clocks change slowly: a launch gets the reading in which it started. */
+static int add_reading(struct sharer *sh, const struct timeline_launch *launch, struct error *err)
+{
+	const struct job *job = sh->s->job;
+	double duration_ns = (double)(launch->end_ns - launch->start_ns);
+	const struct walk_item *r;
+
+	while (!sh->readings_ended && (!sh->reading || sh->reading->run->source != SOURCE_NVML ||
+				       sh->reading->end_ns <= launch->start_ns)) {
+		int rc = walk_next(sh->readings, &sh->reading, err);
+
+		if (rc < 0)
+			return rc;
+		sh->readings_ended = rc == 0;
+	}
+	r = sh->reading;
+	if (sh->readings_ended || r->start_ns > launch->start_ns)
+		return 0;
+	for (size_t i = 0; i < job->counters.n; i++) {
+		enum counter_kind kind = job->counters.at[i].kind;
+		double per_ns = kind == COUNTER_GAUGE ? 1 : 1 / (double)(r->end_ns - r->start_ns);
+
+		if (!isnan(r->values[i]) && sh->feed.survey.counters[i].source == SOURCE_NVML)
+			sh->counters[i] = (struct tally_counter){
+				.total = r->values[i] * per_ns * duration_ns,
+				.covered_ns = duration_ns,
+				.covered_launches = 1,
+				.mixed_ns = duration_ns,
+				.kind = kind,
+			};
+	}
+	return 0;
+}
+
+static int catch_up(struct sharer *sh, uint64_t tag, const struct walk_item **item,
+		    struct error *err)
+{
+	int rc = 0;
+
+	while (sh->walked <= tag && (rc = walk_next(sh->launches, item, err)) > 0)
+		sh->walked++;
+	return rc == 0 ? error_say(err, EIO, "the recording changed while it was read")
+		       : MIN(rc, 0);
+}
+
+static int each_launch(void *context, const struct timeline_launch *launch,
+		       const struct tally *tally, struct error *err)
+{
+	struct sharer *sh = context;
+	const struct walk_item *item = NULL;
+	struct summary_row row = { .gpu = sh->feed.gpu, .tie = JOB_NONE, .tally = *tally };
+	int rc = launch->group == NO_GROUP ? 0 : is_kept(sh, launch->name);
+
+	if (rc <= 0)
+		return rc < 0 ? error_no_memory(err) : 0;
+	row.tally.n_counters = sh->s->job->counters.n;
+	row.tally.counters = memset(sh->counters, 0, row.tally.n_counters * sizeof(*sh->counters));
+	for (size_t i = 0; i < tally->n_counters; i++)
+		sh->counters[sh->feed.places.at[i]] = tally->counters[i];
+	rc = sh->readings ? add_reading(sh, launch, err) : 0;
+	if (rc == 0)
+		rc = catch_up(sh, launch->tag, &item, err);
+	if (rc < 0)
+		return rc;
+	row.name = item->shape->name;
+	row.kind = (enum launch_kind)item->shape->kind;
+	row.blocks = shape_blocks(item->shape);
+	row.bytes = (double)item->shape->bytes;
+	return sh->visit(sh->context,
+			 &(struct share){ item->start_ns, item->end_ns, item->process, item->gpu,
+					  item->launch->correlation, item->launch->graph_node,
+					  item->shape, &row },
+			 err);
+}
+
+static int share_out(struct sharer *sh, struct error *err)
+{
+	struct attribution_setup setup = { .each_launch = each_launch, .context = sh };
+	struct attribution unused = { 0 };
+	struct feed *f = &sh->feed;
+	struct walk_query launches = feed_query(f, RECORD_LAUNCH),
+			  samples = feed_query(f, RECORD_SAMPLE);
+	enum sample_source finest = feed_finest_source(f);
+	int rc = walk_open(&sh->launches, f->job, &launches, err);
+
+	if (rc == 0 && finest != SOURCE_NVML && feed_has_source(f, SOURCE_NVML))
+		rc = walk_open(&sh->readings, f->job, &samples, err);
+	if (rc == 0)
+		rc = feed_run(f, finest, setup, &unused, err);
+	attribution_free(&unused);
+	walk_close(sh->launches);
+	walk_close(sh->readings);
+	return rc;
+}
+
+int shares_each(const struct summary *s,
+		int (*visit)(void *context, const struct share *share, struct error *err),
+		void *context, struct error *err)
+{
+	struct sharer *sh = malloc(sizeof(*sh));
+	struct tally_counter *counters = calloc(s->job->counters.n + 1, sizeof(*counters));
+	int rc = sh && counters ? 0 : error_no_memory(err);
+
+	for (int gpu = 0; gpu < (int)s->job->gpus.n && rc == 0; gpu++) {
+		memset(sh, 0, sizeof(*sh));
+		sh->s = s;
+		sh->visit = visit;
+		sh->context = context;
+		sh->counters = counters;
+		sh->feed.job = s->job;
+		sh->feed.gpu = gpu;
+		sh->feed.span = s->request.span;
+		sh->feed.extent = (struct span){ s->start_ns, s->end_ns };
+		rc = feed_open(&sh->feed, err);
+		if (rc == 0)
+			rc = share_out(sh, err);
+		feed_close(&sh->feed);
+		vec_free(&sh->kept);
+	}
+	free(counters);
+	free(sh);
+	return rc;
+}

@@ -1,0 +1,69 @@
+/*
+ * sums.h: what some GPUs of a job add up to, before any figure is formed. Sums merge, and travel
+ * between the tasks of a cluster as bytes. Zeroed but for `job` is empty.
+ */
+#pragma once
+#include "base/buf.h"
+#include "report/summary.h"
+
+enum sum_table {
+	SUM_ROW,    /* a row of the summary */
+	SUM_PART,   /* the same within one rank or GPU */
+	SUM_RANGE,  /* launches whose innermost range is `name` */
+	SUM_BESIDE, /* `other` holds the partners' names, sorted, each with a NUL after it */
+	SUM_PAIR,   /* `amount` is the time that it ran together with `other` */
+	SUM_TIE,    /* it cannot be told from `other` */
+	SUM_NESTED, /* a range with all inside it; made last */
+	SUM_TABLES
+};
+
+struct sum_key {
+	int64_t table, part;
+	int64_t name, kind, blocks;
+	int64_t other, other_blocks;
+	int64_t block_x, block_y, block_z, registers, shared_bytes;
+	int64_t filtered; /* 1: the request does not want its name */
+};
+
+struct sum {
+	struct tally tally;
+	double amount; /* bytes, unless the table says otherwise */
+	int64_t gpu;   /* the lowest that added to it */
+	int64_t mixed_gpus;
+	int64_t remedies;
+};
+
+struct gpu_sums {
+	int gpu;
+	struct summary_gpu figures; /* owns its totals */
+};
+
+struct sums {
+	const struct job *job;
+	struct intern names, keys;
+	VEC(struct sum) list; /* like `keys` */
+	VEC(struct gpu_sums) gpus;
+	struct summary_bin chart[SUMMARY_CHART_BINS];
+	struct buf rank_digests;
+};
+
+/* Finds or makes the sum, and notes that `gpu` adds to it. Valid until the next; NULL: no memory.
+ */
+struct sum *sums_at(struct sums *s, const struct sum_key *key, int gpu);
+
+static inline const struct sum_key *sums_key(const struct sums *s, size_t index)
+{
+	return intern_key(&s->keys, index);
+}
+
+/* Each gives 0 or -ENOMEM. The merge takes `more` apart, which then only needs freeing. */
+int sums_add(struct sums *s, const struct sum_key *key, const struct sum *more);
+int sums_merge(struct sums *s, struct sums *more);
+void sums_free(struct sums *s);
+
+/* Whether shares of a peak mean the same on both GPUs. */
+bool sums_gpus_are_alike(const struct job *job, int a, int b);
+
+/* The damage that walks have marked in the job travels along. */
+void sums_pack(const struct sums *s, struct buf *out);
+bool sums_unpack(struct sums *s, const char *at, size_t size); /* false: not this job's */

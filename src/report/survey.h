@@ -1,0 +1,42 @@
+/*
+ * survey.h: a first look at one GPU's samples: which counters it has, and where they read zero.
+ * Zero is right for an idle GPU, so only the launches can then tell that counters had died.
+ */
+#pragma once
+#include "report/job.h"
+
+/* Samples in a row in which a counter that any kernel moves read zero. */
+struct silence {
+	struct span span;
+	uint64_t zeros; /* bit i: counter i was zero throughout; the last bit is for all others */
+	int64_t kernel_ns; /* how long kernels ran inside it */
+};
+
+struct surveyed_counter {
+	enum sample_source source; /* the finest that has it here; 0 if none does */
+	double sum;
+	bool stuck; /* it never moved, though it must have */
+};
+
+/* Zeroed is empty. */
+struct survey {
+	const struct job *job;
+	struct surveyed_counter *counters; /* like job.counters */
+	bool rotates;			   /* not every PM sample has the same counters */
+	struct silence all;		   /* from the first PM sample to the last */
+	VEC(struct silence) silences;
+	size_t reached;
+	int64_t kernels_until_ns;
+};
+
+int survey_samples(struct survey *s, const struct job *job, int gpu, struct span span,
+		   struct error *err);
+
+/* Show it every kernel in order of start, then let it judge. */
+void survey_kernel(struct survey *s, int64_t start_ns, int64_t end_ns);
+void survey_judge(struct survey *s); /* leaves in `silences` only those that are faults */
+
+/* Copies a PM sample's values with NaN for the false zeros. Ask in order of time, from a rewind. */
+void survey_mend(struct survey *s, int64_t start_ns, const double *values, double *out);
+void survey_rewind(struct survey *s);
+void survey_free(struct survey *s);
