@@ -8,6 +8,7 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
+#undef ARRAY_SIZE /* libiberty has its own */
 #include "base/buf.h"
 
 /* The demangler's stack grows with its input, and a short input can expand without bound. */

@@ -26,7 +26,7 @@ int feed_open(struct feed *f, struct error *err)
 	f->values = calloc(counters * FEED_SAMPLES, sizeof(*f->values));
 	if (!f->mended || !f->values)
 		return error_no_memory(err);
-	return survey_samples(&f->survey, f->job, f->gpu, f->read_span, err);
+	return silence_survey(&f->survey, f->job, f->gpu, f->read_span, err);
 }
 
 static void close_walks(struct feed *f)
@@ -40,7 +40,7 @@ void feed_close(struct feed *f)
 {
 	close_walks(f);
 	labels_free(&f->labels);
-	survey_free(&f->survey);
+	silence_free(&f->survey);
 	doubt_free(&f->doubt);
 	vec_free(&f->places);
 	free(f->mended);
@@ -81,7 +81,7 @@ static void note_launch(struct feed *f, const struct walk_item *launch, struct l
 	int64_t end_ns = MIN(launch->end_ns, f->span.to_ns);
 
 	if (label->is_kernel)
-		survey_kernel(&f->survey, launch->start_ns, launch->end_ns);
+		silence_add_kernel(&f->survey, launch->start_ns, launch->end_ns);
 	if (start_ns < end_ns) {
 		f->figures.busy_ns += end_ns - start_ns;
 		f->busy_until_ns = end_ns;
@@ -105,7 +105,7 @@ static void report_progress(struct feed *f, int64_t time_ns)
 
 static void finish_first_look(struct feed *f)
 {
-	survey_judge(&f->survey);
+	silence_judge(&f->survey);
 	vec_each (silence, &f->survey.silences)
 		if (silence->span.from_ns < f->span.to_ns && silence->span.to_ns > f->span.from_ns)
 			f->figures.silent_ns += silence->kernel_ns;
@@ -164,31 +164,38 @@ static void draw(struct feed *f, const struct walk_item *sample, const double *v
 	}
 }
 
+struct timeline_sample feed_check_sample(struct feed *f, const struct walk_item *item)
+{
+	struct timeline_sample sample = { item->start_ns, item->end_ns, 0, item->values };
+	int64_t middle_ns = item->start_ns + (item->end_ns - item->start_ns) / 2;
+
+	if (item->run->source == SOURCE_PM) {
+		silence_mend(&f->survey, item->start_ns, item->values, f->mended);
+		sample.values = f->mended;
+	}
+	/* NVML's readings are the device's whoever ran, and too long to drop for a short loss. */
+	if (item->run->source != SOURCE_NVML)
+		sample.flags = doubt_flags(&f->doubt, item->start_ns, item->end_ns);
+	if (middle_ns < f->span.from_ns || middle_ns >= f->span.to_ns)
+		sample.flags |= SAMPLE_OUTSIDE;
+	return sample;
+}
+
 static void take_sample(struct feed *f, const struct walk_item *item, size_t slot)
 {
-	struct timeline_sample *sample = &f->samples[slot];
+	struct timeline_sample sample = feed_check_sample(f, item);
 	double *values = &f->values[slot * (f->places.n + 1)];
-	int64_t middle_ns = item->start_ns + (item->end_ns - item->start_ns) / 2;
-	const double *read = item->values;
 	bool any = false;
 
-	if (f->source == SOURCE_PM) {
-		survey_mend(&f->survey, item->start_ns, item->values, f->mended);
-		read = f->mended;
-		draw(f, item, read);
-	}
+	if (f->source == SOURCE_PM)
+		draw(f, item, sample.values);
 	for (size_t i = 0; i < f->places.n; i++) {
-		values[i] = read[f->places.at[i]];
+		values[i] = sample.values[f->places.at[i]];
 		any |= !isnan(values[i]);
 	}
 	values[f->places.n] = any ? 1 : NAN;
-	*sample = (struct timeline_sample){ item->start_ns, item->end_ns, 0, values };
-	/* NVML's readings are the device's whoever ran, and are too long to drop for a short loss.
-	 */
-	if (f->source != SOURCE_NVML)
-		sample->flags = doubt_flags(&f->doubt, item->start_ns, item->end_ns);
-	if (middle_ns < f->span.from_ns || middle_ns >= f->span.to_ns)
-		sample->flags |= SAMPLE_OUTSIDE;
+	sample.values = values;
+	f->samples[slot] = sample;
 }
 
 static int next_samples(void *context, const struct timeline_sample **at, size_t *n,
@@ -226,7 +233,7 @@ int feed_check(struct feed *f, struct error *err)
 
 		rc = next_launches(f, &launches, &count, err);
 	}
-	survey_rewind(&f->survey);
+	silence_rewind(&f->survey);
 	return rc == 0 && doubt_find(&f->doubt, f->job, f->gpu) < 0 ? error_no_memory(err) : rc;
 }
 

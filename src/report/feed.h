@@ -2,8 +2,8 @@
 #pragma once
 #include "report/doubt.h"
 #include "report/labels.h"
+#include "report/silence.h"
 #include "report/summary.h"
-#include "report/survey.h"
 
 #define FEED_LAUNCHES 4096
 #define FEED_SAMPLES 256
@@ -19,7 +19,7 @@ struct feed {
 	void (*advance)(void *context, double share); /* if set, told of each step of the work */
 	void *context;
 
-	struct survey survey;
+	struct silence_check survey;
 	struct summary_gpu figures; /* without totals */
 	struct summary_bin chart[SUMMARY_CHART_BINS];
 	VEC(uint32_t) places; /* of the last run's counters in the job's */
@@ -53,5 +53,6 @@ int feed_run(struct feed *f, enum sample_source source, struct attribution_setup
 	     struct attribution *out, struct error *err);
 struct walk_query feed_query(const struct feed *f, enum record_type type);
 
-/* One pass over the launches alone, for callers that want `survey` and `doubt` without a run. */
+/* Without a run: after feed_check, judges the samples of feed_query() one by one, in order. */
 int feed_check(struct feed *f, struct error *err);
+struct timeline_sample feed_check_sample(struct feed *f, const struct walk_item *item);

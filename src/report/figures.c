@@ -10,12 +10,6 @@
 #define MAX_INPUTS 16
 #define UNSAMPLED ((struct figure){ NAN, NAN, NAN, QUALITY_UNSAMPLED, 0 })
 
-/* Where figures of different quality meet, the later in this order speaks for the result. */
-static const int severity[] = {
-	[QUALITY_MEASURED] = 0,	   [QUALITY_ESTIMATED] = 1, [QUALITY_DEVICE] = 2,
-	[QUALITY_INSEPARABLE] = 3, [QUALITY_SHARED] = 4,    [QUALITY_UNSAMPLED] = 5,
-};
-
 /* The counters of one mean launch, gathered as a formula asks for them. */
 struct launch_inputs {
 	const struct summary *s;
@@ -29,9 +23,27 @@ struct launch_inputs {
 	} list[MAX_INPUTS];
 };
 
+enum quality summary_worse(enum quality a, enum quality b)
+{
+	static const int severity[] = {
+		[QUALITY_MEASURED] = 0,	   [QUALITY_ESTIMATED] = 1, [QUALITY_DEVICE] = 2,
+		[QUALITY_INSEPARABLE] = 3, [QUALITY_SHARED] = 4,    [QUALITY_UNSAMPLED] = 5,
+	};
+
+	return severity[b] > severity[a] ? b : a;
+}
+
 static bool is_gauge(const struct summary *s, int counter)
 {
 	return s->job->counters.at[counter].kind == COUNTER_GAUGE;
+}
+
+/* A clock only scales a kernel's figure; it does not make it the device's. */
+static bool is_clock(const struct summary *s, int counter)
+{
+	const char *name = s->job->counters.at[counter].name;
+
+	return strcmp(name, COUNTER_SM_CLOCK) == 0 || strcmp(name, COUNTER_SM_ELAPSED) == 0;
 }
 
 /* From the rate, so that a bandwidth is that of the time which samples covered. */
@@ -136,11 +148,8 @@ static struct figure derive(const struct summary *s, const struct summary_row *r
 		f.low += fmin(fmin(at_low, at_high), value) - value;
 		f.high += fmin(fmax(fmax(at_low, at_high), value), 1e300) - value;
 		f.caveats |= input->figure.caveats;
-		/* The clock only scales a figure; it does not make it the device's. */
-		if ((in->n == 1 || !is_gauge(s, input->counter) || metric == NULL ||
-		     strcmp(s->job->counters.at[input->counter].name, COUNTER_SM_CLOCK) != 0) &&
-		    severity[input->figure.quality] > severity[f.quality])
-			f.quality = input->figure.quality;
+		if (!is_clock(s, input->counter))
+			f.quality = summary_worse(f.quality, input->figure.quality);
 	}
 	f.low = fmax(f.low, fmin(value, 0));
 	return f;
@@ -235,13 +244,24 @@ double summary_device_value(const struct summary *s, int gpu, int metric)
 	return metric_compute(m->derived, &inputs);
 }
 
-static double coverage_of(const struct summary *s, size_t counter)
+static double coverage_of(const struct tally *t, int counter)
 {
-	const struct tally *all = &s->all.tally;
-
-	if (all->time_ns == 0 || counter >= all->n_counters)
+	if (t->time_ns == 0)
 		return NAN;
-	return fmin(all->counters[counter].covered_ns / (double)all->time_ns, 1);
+	if (counter == JOB_NONE || (size_t)counter >= t->n_counters)
+		return 0;
+	return fmin(t->counters[counter].covered_ns / (double)t->time_ns, 1);
+}
+
+double summary_coverage(const struct summary *s, const struct summary_row *row, int metric)
+{
+	double least = NAN;
+
+	if (metric == JOB_NONE || !s->metrics.at[metric].derived)
+		return coverage_of(&row->tally, metric);
+	for (const char *const *name = s->metrics.at[metric].derived->counters; *name; name++)
+		least = fmin(least, coverage_of(&row->tally, job_find_counter(s->job, *name)));
+	return least;
 }
 
 static int add_derived(struct summary *s, const struct metric *metric)
@@ -265,8 +285,10 @@ int figures_list_metrics(struct summary *s)
 {
 	for (size_t i = 0; i < s->job->counters.n; i++) {
 		const struct job_counter *c = &s->job->counters.at[i];
-		struct summary_metric m = { c->name, c->unit,	(int)i,
-					    NULL,    c->source, coverage_of(s, i) };
+		struct summary_metric m = {
+			c->name, c->unit,   (int)i,
+			NULL,	 c->source, coverage_of(&s->all.tally, (int)i)
+		};
 
 		if (vec_push(&s->metrics, m) < 0)
 			return -ENOMEM;

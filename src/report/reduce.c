@@ -23,15 +23,6 @@ int reduce_rank_leader(const struct job *job, int process)
 	return process;
 }
 
-int reduce_widen(struct tally *t, const struct job *job)
-{
-	if (t->counters || job->counters.n == 0)
-		return 0;
-	t->counters = calloc(job->counters.n, sizeof(*t->counters));
-	t->n_counters = t->counters ? job->counters.n : 0;
-	return t->counters ? 0 : -ENOMEM;
-}
-
 /* The sums number names as the labels do, and know which of them the request wants. */
 static int adopt_names(struct reducer *r)
 {
@@ -64,7 +55,7 @@ static int add_tally(struct reducer *r, const struct sum_key *key, const struct 
 {
 	struct sum *sum = sums_at(r->out, key, r->feed.gpu);
 
-	if (!sum || reduce_widen(&sum->tally, r->feed.job) < 0)
+	if (!sum || tally_widen(&sum->tally, r->feed.job->counters.n) < 0)
 		return -ENOMEM;
 	if (!r->is_first_run)
 		return tally_add_counters(&sum->tally, tally, r->feed.places.at);

@@ -15,6 +15,3 @@ int reduce_gpu(struct sums *out, const struct reduction *how, int gpu, struct er
 
 /* The process that stands for the rank of `process`: its first. */
 int reduce_rank_leader(const struct job *job, int process);
-
-/* Gives an empty tally all of the job's counters, so that any of them can be mapped into it. */
-int reduce_widen(struct tally *t, const struct job *job);

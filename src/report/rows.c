@@ -9,7 +9,7 @@
 
 #define EMPTY_ROW ((struct summary_row){ .name = "", .gpu = JOB_NONE, .tie = JOB_NONE })
 
-int rows_add(const struct summary *s, struct summary_row *to, const struct summary_row *more)
+int summary_add_row(const struct summary *s, struct summary_row *to, const struct summary_row *more)
 {
 	if (to->gpu == JOB_NONE)
 		to->gpu = more->gpu;
@@ -125,7 +125,9 @@ static int list_parts(struct summary *s)
 static int place_in(struct summary *s, struct summary_row *all, struct summary_rows *rows,
 		    const struct summary_row *row)
 {
-	return (all && rows_add(s, all, row) < 0) || vec_push(&rows->list, *row) < 0 ? -ENOMEM : 1;
+	return (all && summary_add_row(s, all, row) < 0) || vec_push(&rows->list, *row) < 0
+		       ? -ENOMEM
+		       : 1;
 }
 
 static int place_in_part(struct summary *s, int64_t number, const struct summary_row *row)

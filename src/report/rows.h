@@ -5,7 +5,6 @@
 /* Fills all but metrics and health, taking what it can out of `sums`. */
 int rows_form(struct summary *s, struct sums *sums);
 int rows_form_ties(struct summary *s, const struct sums *sums);
-int rows_add(const struct summary *s, struct summary_row *to, const struct summary_row *more);
 
 int figures_list_metrics(struct summary *s);
 int figures_judge_counters(struct summary *s); /* adds to the health */

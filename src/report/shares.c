@@ -7,6 +7,13 @@
 #include "report/feed.h"
 #include "report/reduce.h"
 
+struct details {
+	uint64_t tag;
+	int process;
+	struct launch_record launch;
+	struct shape_record shape;
+};
+
 /* The analysis knows launches only by number, so a second walk follows it for their details. */
 struct sharer {
 	const struct summary *s;
@@ -15,6 +22,8 @@ struct sharer {
 	struct feed feed;
 	struct walk *launches, *readings;
 	uint64_t walked;
+	VEC(struct details) postponed;	 /* very long launches, which are handed back late */
+	struct intern strings;		 /* theirs */
 	const struct walk_item *reading; /* NVML's latest */
 	bool readings_ended;
 	VEC(bool) kept; /* for each name */
@@ -68,44 +77,65 @@ static int add_reading(struct sharer *sh, const struct timeline_launch *launch, 
 	return 0;
 }
 
-static int catch_up(struct sharer *sh, uint64_t tag, const struct walk_item **item,
-		    struct error *err)
+static int postpone(struct sharer *sh, struct details *d)
 {
+	d->shape.name = intern_text(&sh->strings, d->shape.name);
+	d->shape.gpu = intern_text(&sh->strings, d->shape.gpu);
+	d->shape.range = intern_text(&sh->strings, d->shape.range);
+	return d->shape.name && d->shape.gpu && d->shape.range ? vec_push(&sh->postponed, *d)
+							       : -ENOMEM;
+}
+
+static int find_details(struct sharer *sh, uint64_t tag, struct details *out, struct error *err)
+{
+	const struct walk_item *item;
 	int rc = 0;
 
-	while (sh->walked <= tag && (rc = walk_next(sh->launches, item, err)) > 0)
-		sh->walked++;
-	return rc == 0 ? error_say(err, EIO, "the recording changed while it was read")
-		       : MIN(rc, 0);
+	for (size_t i = 0; tag < sh->walked && i < sh->postponed.n; i++) {
+		if (sh->postponed.at[i].tag == tag) {
+			*out = sh->postponed.at[i];
+			sh->postponed.at[i] = sh->postponed.at[--sh->postponed.n];
+			return 1;
+		}
+	}
+	while (sh->walked <= tag && (rc = walk_next(sh->launches, &item, err)) > 0) {
+		*out = (struct details){ sh->walked++, item->process, *item->launch, *item->shape };
+		if (out->tag == tag)
+			return 1;
+		if (postpone(sh, out) < 0)
+			return error_no_memory(err);
+	}
+	return rc < 0 ? rc : error_say(err, EIO, "the recording changed while it was read");
 }
 
 static int each_launch(void *context, const struct timeline_launch *launch,
 		       const struct tally *tally, struct error *err)
 {
 	struct sharer *sh = context;
-	const struct walk_item *item = NULL;
 	struct summary_row row = { .gpu = sh->feed.gpu, .tie = JOB_NONE, .tally = *tally };
-	int rc = launch->group == NO_GROUP ? 0 : is_kept(sh, launch->name);
+	struct details d;
+	int rc = find_details(sh, launch->tag, &d, err);
 
+	if (rc <= 0 || launch->group == NO_GROUP)
+		return MIN(rc, 0);
+	rc = is_kept(sh, launch->name);
 	if (rc <= 0)
 		return rc < 0 ? error_no_memory(err) : 0;
+	row.name = d.shape.name;
+	row.kind = (enum launch_kind)d.shape.kind;
+	row.blocks = shape_blocks(&d.shape);
+	row.bytes = (double)d.shape.bytes;
 	row.tally.n_counters = sh->s->job->counters.n;
 	row.tally.counters = memset(sh->counters, 0, row.tally.n_counters * sizeof(*sh->counters));
 	for (size_t i = 0; i < tally->n_counters; i++)
 		sh->counters[sh->feed.places.at[i]] = tally->counters[i];
 	rc = sh->readings ? add_reading(sh, launch, err) : 0;
-	if (rc == 0)
-		rc = catch_up(sh, launch->tag, &item, err);
 	if (rc < 0)
 		return rc;
-	row.name = item->shape->name;
-	row.kind = (enum launch_kind)item->shape->kind;
-	row.blocks = shape_blocks(item->shape);
-	row.bytes = (double)item->shape->bytes;
 	return sh->visit(sh->context,
-			 &(struct share){ item->start_ns, item->end_ns, item->process, item->gpu,
-					  item->launch->correlation, item->launch->graph_node,
-					  item->shape, &row },
+			 &(struct share){ launch->start_ns, launch->end_ns, d.process, row.gpu,
+					  d.launch.correlation, d.launch.graph_node, &d.shape,
+					  &row },
 			 err);
 }
 
@@ -152,6 +182,8 @@ int shares_each(const struct summary *s,
 			rc = share_out(sh, err);
 		feed_close(&sh->feed);
 		vec_free(&sh->kept);
+		vec_free(&sh->postponed);
+		intern_free(&sh->strings);
 	}
 	free(counters);
 	free(sh);

@@ -1,4 +1,5 @@
-/* shares.h: every launch with its own share of the counters, GPU by GPU and in order of start. */
+/* shares.h: every launch with its own share of the counters, GPU by GPU and in order of start; only
+ * a launch that outlasts tens of thousands of later ones comes late. */
 #pragma once
 #include "report/summary.h"
 

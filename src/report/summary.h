@@ -154,6 +154,16 @@ struct figure summary_figure_named(const struct summary *s, const struct summary
  * With JOB_NONE for `gpu`, totals are summed over the GPUs, and rates and levels are their mean. */
 double summary_device_value(const struct summary *s, int gpu, int metric);
 
+/* The share of the row's time in which the metric was read; NaN for a row without time. */
+double summary_coverage(const struct summary *s, const struct summary_row *row, int metric);
+
+/* Adds to a row that starts zeroed but for JOB_NONE as its gpu and tie. 0 or -ENOMEM. */
+int summary_add_row(const struct summary *s, struct summary_row *to,
+		    const struct summary_row *more);
+
+/* The quality of something made of two figures. */
+enum quality summary_worse(enum quality a, enum quality b);
+
 enum verdict summary_judge(const struct summary *s, const struct summary_row *row);
 
 /* "bound by memory" and the like, or NULL where the counters do not tell. */

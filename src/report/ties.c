@@ -83,7 +83,7 @@ static int enrol(struct summary *s, struct forest *f, const struct sums *sums,
 		}
 		row->tie = root->tie;
 		tie = &s->ties.at[root->tie];
-		if (vec_push(&tie->members, row) < 0 || rows_add(s, &tie->joint, row) < 0)
+		if (vec_push(&tie->members, row) < 0 || summary_add_row(s, &tie->joint, row) < 0)
 			return -ENOMEM;
 	}
 	return 0;

@@ -1,4 +1,4 @@
-#include "report/survey.h"
+#include "report/silence.h"
 
 #include <math.h>
 
@@ -26,7 +26,7 @@ static const struct witness {
 };
 
 struct listener {
-	struct survey *survey;
+	struct silence_check *survey;
 	int places[ARRAY_SIZE(witnesses)];
 	struct silence open; /* none while zeros is 0 */
 	int64_t shortest_ns;
@@ -59,7 +59,7 @@ static const struct witness *silent_witness(const struct listener *l, const doub
 
 static int listen_to(struct listener *l, const struct walk_item *sample)
 {
-	struct survey *s = l->survey;
+	struct silence_check *s = l->survey;
 	const struct witness *witness = silent_witness(l, sample->values);
 	uint64_t moved = 0, read = 0;
 
@@ -85,7 +85,7 @@ static int listen_to(struct listener *l, const struct walk_item *sample)
 	return 0;
 }
 
-static void note_counters(struct survey *s, const struct walk_item *sample)
+static void note_counters(struct silence_check *s, const struct walk_item *sample)
 {
 	enum sample_source source = (enum sample_source)sample->run->source;
 
@@ -100,7 +100,7 @@ static void note_counters(struct survey *s, const struct walk_item *sample)
 	}
 }
 
-int survey_samples(struct survey *s, const struct job *job, int gpu, struct span span,
+int silence_survey(struct silence_check *s, const struct job *job, int gpu, struct span span,
 		   struct error *err)
 {
 	struct walk_query query = { RECORD_BIT(RECORD_SAMPLE), span, gpu, JOB_NONE };
@@ -134,7 +134,7 @@ static void charge(struct silence *silence, int64_t start_ns, int64_t end_ns)
 		silence->kernel_ns += end_ns - start_ns;
 }
 
-void survey_kernel(struct survey *s, int64_t start_ns, int64_t end_ns)
+void silence_add_kernel(struct silence_check *s, int64_t start_ns, int64_t end_ns)
 {
 	if (end_ns <= s->kernels_until_ns)
 		return;
@@ -148,14 +148,14 @@ void survey_kernel(struct survey *s, int64_t start_ns, int64_t end_ns)
 		charge(&s->silences.at[i], start_ns, end_ns);
 }
 
-static struct surveyed_counter *find(struct survey *s, const char *name)
+static struct surveyed_counter *find(struct silence_check *s, const char *name)
 {
 	int place = job_find_counter(s->job, name);
 
 	return place != JOB_NONE && s->counters[place].source ? &s->counters[place] : NULL;
 }
 
-static void judge_dram(struct survey *s)
+static void judge_dram(struct silence_check *s)
 {
 	struct surveyed_counter *read = find(s, COUNTER_DRAM_READ);
 	struct surveyed_counter *write = find(s, COUNTER_DRAM_WRITE);
@@ -167,7 +167,7 @@ static void judge_dram(struct survey *s)
 		read->stuck = write->stuck = true;
 }
 
-static void judge_whole_run(struct survey *s)
+static void judge_whole_run(struct silence_check *s)
 {
 	bool any_moved = false;
 
@@ -184,7 +184,7 @@ static void judge_whole_run(struct survey *s)
 	judge_dram(s);
 }
 
-void survey_judge(struct survey *s)
+void silence_judge(struct silence_check *s)
 {
 	size_t faults = 0;
 
@@ -197,7 +197,7 @@ void survey_judge(struct survey *s)
 		judge_whole_run(s);
 }
 
-void survey_mend(struct survey *s, int64_t start_ns, const double *values, double *out)
+void silence_mend(struct silence_check *s, int64_t start_ns, const double *values, double *out)
 {
 	uint64_t zeros = 0;
 
@@ -209,12 +209,12 @@ void survey_mend(struct survey *s, int64_t start_ns, const double *values, doubl
 		out[i] = s->counters[i].stuck || (zeros & bit_of(i)) ? NAN : values[i];
 }
 
-void survey_rewind(struct survey *s)
+void silence_rewind(struct silence_check *s)
 {
 	s->reached = 0;
 }
 
-void survey_free(struct survey *s)
+void silence_free(struct silence_check *s)
 {
 	free(s->counters);
 	vec_free(&s->silences);

@@ -1,5 +1,5 @@
 /*
- * survey.h: a first look at one GPU's samples: which counters it has, and where they read zero.
+ * silence.h: a first look at one GPU's samples: which counters it has, and where they read zero.
  * Zero is right for an idle GPU, so only the launches can then tell that counters had died.
  */
 #pragma once
@@ -19,7 +19,7 @@ struct surveyed_counter {
 };
 
 /* Zeroed is empty. */
-struct survey {
+struct silence_check {
 	const struct job *job;
 	struct surveyed_counter *counters; /* like job.counters */
 	bool rotates;			   /* not every PM sample has the same counters */
@@ -29,14 +29,14 @@ struct survey {
 	int64_t kernels_until_ns;
 };
 
-int survey_samples(struct survey *s, const struct job *job, int gpu, struct span span,
+int silence_survey(struct silence_check *s, const struct job *job, int gpu, struct span span,
 		   struct error *err);
 
 /* Show it every kernel in order of start, then let it judge. */
-void survey_kernel(struct survey *s, int64_t start_ns, int64_t end_ns);
-void survey_judge(struct survey *s); /* leaves in `silences` only those that are faults */
+void silence_add_kernel(struct silence_check *s, int64_t start_ns, int64_t end_ns);
+void silence_judge(struct silence_check *s); /* leaves in `silences` only those that are faults */
 
 /* Copies a PM sample's values with NaN for the false zeros. Ask in order of time, from a rewind. */
-void survey_mend(struct survey *s, int64_t start_ns, const double *values, double *out);
-void survey_rewind(struct survey *s);
-void survey_free(struct survey *s);
+void silence_mend(struct silence_check *s, int64_t start_ns, const double *values, double *out);
+void silence_rewind(struct silence_check *s);
+void silence_free(struct silence_check *s);

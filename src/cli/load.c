@@ -1,0 +1,137 @@
+#include "cli/load.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/buf.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "output/names.h"
+#include "report/hosts.h"
+
+#define PROGRESS_DELAY_NS NS_PER_S
+#define PROGRESS_PERIOD_NS (200 * NS_PER_MS)
+#define PROGRESS_COLUMNS 24
+#define MATCHED_NAME_BYTES (16 << 10) /* matching can take time that grows with its square */
+
+const char *const load_time_units[] = { "auto", "col", "s", "ms", "us", "ns", NULL };
+static const int64_t time_units_ns[] = { 0, 0, NS_PER_S, NS_PER_MS, NS_PER_US, 1 };
+
+static bool matches(const regex_t *pattern, struct buf *text)
+{
+	bool found;
+
+	text->n = MIN(text->n, MATCHED_NAME_BYTES);
+	found = regexec(pattern, buf_text(text), 0, NULL, 0) == 0;
+	buf_clear(text);
+	return found;
+}
+
+static bool keep_kernel(void *context, const char *name)
+{
+	static void (*const forms[])(struct buf *, const char *) = { buf_add_text, names_short,
+								     names_demangle };
+	const struct loaded *l = context;
+	struct buf text = { 0 };
+	bool found = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(forms) && !found; i++) {
+		forms[i](&text, name);
+		found = matches(&l->pattern, &text);
+	}
+	buf_free(&text);
+	return found;
+}
+
+static int compile_pattern(struct loaded *l, const char *text, struct error *err)
+{
+	char name[4096], reason[200], rest;
+	int code;
+
+	/* nvprof's context:stream:name:invocation. */
+	if (sscanf(text, "::%4095[^:]:%c", name, &rest) == 1 && text[strlen(text) - 1] == ':')
+		text = name;
+	else if (sscanf(text + strspn(text, "0123456789"), ":%4095[0-9:]", name) == 1 &&
+		 strchr(name, ':') && text[strlen(text) - 1] >= '0' &&
+		 text[strlen(text) - 1] <= ':' &&
+		 strrchr(text, ':') > text + strspn(text, "0123456789:"))
+		return error_say(err, EINVAL,
+				 "--kernels %s: kernels are chosen by name only; give ::NAME: or a "
+				 "regular expression, and --from and --to for some of the launches",
+				 text);
+	code = regcomp(&l->pattern, text, REG_EXTENDED | REG_NOSUB);
+	l->has_pattern = code == 0;
+	if (l->has_pattern) {
+		l->request.keep = keep_kernel;
+		return 0;
+	}
+	regerror(code, &l->pattern, reason, sizeof(reason));
+	return error_say(err, EINVAL, "--kernels %s is no regular expression: %s", text, reason);
+}
+
+static void show_progress(void *context, double done)
+{
+	struct loaded *l = context;
+	int64_t now_ns = clock_monotonic_ns();
+
+	if (now_ns < l->progress_due_ns)
+		return;
+	l->progress_due_ns = now_ns + PROGRESS_PERIOD_NS;
+	l->shows_progress = true;
+	fprintf(stderr, "\rgputap: reading, %2d%%", MIN((int)(100 * done), 99));
+}
+
+int load_job(struct loaded *l, const struct load_settings *settings, const struct operands *paths,
+	     struct error *err)
+{
+	int rc = 0;
+
+	l->request = SUMMARY_DEFAULTS;
+	l->request.context = l;
+	l->request.threads = (int)MIN(settings->threads, INT_MAX);
+	l->request.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+	l->progress_due_ns = clock_monotonic_ns() + PROGRESS_DELAY_NS;
+	l->view.metrics = settings->metrics;
+	l->view.mangled = !settings->demangling;
+	l->view.time_unit_ns = time_units_ns[settings->time_unit];
+	if (settings->window == 0)
+		return error_say(err, EINVAL, "windows are numbered from 1");
+	if (settings->kernels)
+		rc = compile_pattern(l, settings->kernels, err);
+	if (rc == 0)
+		rc = job_load(&l->job, paths->at, (size_t)paths->n, err);
+	if (rc == 0)
+		rc = hosts_align(l->job, err);
+	if (rc == 0)
+		rc = job_select(l->job, settings->from_ns, settings->to_ns, settings->window,
+				&l->request.span, err);
+	l->view.job = l->job;
+	l->view.span = l->request.span;
+	return rc < 0 ? rc : view_choose(&l->view, err);
+}
+
+int load_summary(struct loaded *l, struct error *err)
+{
+	int rc = summary_build(&l->summary, l->job, &l->request, err);
+
+	if (l->shows_progress)
+		fprintf(stderr, "\r%*s\r", PROGRESS_COLUMNS, "");
+	l->view.summary = l->summary;
+	return rc;
+}
+
+void load_free(struct loaded *l)
+{
+	if (l->has_pattern)
+		regfree(&l->pattern);
+	choice_free(&l->view.choice);
+	summary_free(l->summary);
+	job_free(l->job);
+}
+
+int load_status(int rc, const struct error *err)
+{
+	return rc == 0 || rc == -EPIPE ? 0 : cli_fail(err);
+}
