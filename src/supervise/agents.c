@@ -144,9 +144,13 @@ static void handle_window_news(struct session *s, struct agent *a, const struct 
 		window_note_work(s);
 	} else if (m->type == MESSAGE_LIMIT) {
 		a->at_limit = true;
-	} else {
+	} else if (m->type == MESSAGE_PROFILER_STOP) {
+		on_profiler_stop(s, a);
+	} else if (m->type == MESSAGE_PROGRESS) {
 		on_progress(a, m);
+	} else {
 		a->in_window = false;
+		on_progress(a, m);
 	}
 }
 
@@ -163,16 +167,12 @@ static void handle(struct session *s, struct agent *a, const struct message *m)
 	case MESSAGE_FIRST_WORK:
 	case MESSAGE_LIMIT:
 	case MESSAGE_CLOSED:
+	case MESSAGE_PROGRESS:
+	case MESSAGE_PROFILER_STOP:
 		handle_window_news(s, a, m);
 		break;
 	case MESSAGE_PROFILER_START:
 		on_profiler_start(s, a);
-		break;
-	case MESSAGE_PROFILER_STOP:
-		on_profiler_stop(s, a);
-		break;
-	case MESSAGE_PROGRESS:
-		on_progress(a, m);
 		break;
 	case MESSAGE_NOTICE:
 		journal_say(s, "%s", m->text);

@@ -103,24 +103,32 @@ bool selection_has_host(const char *list, const char *host)
 	return !*list;
 }
 
-bool selection_is_launcher(char *const *words)
+static bool names_launcher(char *const *words, bool must_be_remote)
 {
-	static const char *const launchers[] = {
-		"torchrun",
-		"torch.distributed.run",
-		"torch.distributed.launch",
-		"deepspeed",
-		"accelerate",
-		"mpirun",
-		"mpiexec",
-		"horovodrun",
+	static const struct {
+		const char *name;
+		bool remote;
+	} launchers[] = {
+		{ "srun", true }, { "mpirun", true }, { "mpiexec", true }, { "horovodrun", true },
+		{ "torchrun", false }, { "torch.distributed.run", false },
+		{ "torch.distributed.launch", false }, { "deepspeed", false }, { "accelerate", false },
 	};
 
 	for (; *words; words++) {
 		for (size_t i = 0; i < ARRAY_SIZE(launchers); i++) {
-			if (strcmp(basename(*words), launchers[i]) == 0)
-				return true;
+			if (strcmp(basename(*words), launchers[i].name) == 0)
+				return launchers[i].remote || !must_be_remote;
 		}
 	}
 	return false;
+}
+
+bool selection_is_launcher(char *const *words)
+{
+	return names_launcher(words, false);
+}
+
+bool selection_reaches_other_hosts(char *const *words)
+{
+	return names_launcher(words, true);
 }

@@ -15,5 +15,6 @@ bool selection_has_rank(const char *list, int rank);
 int selection_check_hosts(const char *list, struct error *err);
 bool selection_has_host(const char *list, const char *host);
 
-/* Whether the command starts ranks of its own, as torchrun does. */
+/* Whether the command starts ranks of its own, as torchrun does; and elsewhere, as srun may. */
 bool selection_is_launcher(char *const *words);
+bool selection_reaches_other_hosts(char *const *words);

@@ -226,6 +226,9 @@ static void introduce(struct session *s, const struct start *start)
 		journal_warn(s, "%s; running the program all the same", start->no_gpu.text);
 	if (start->injection.nested && s->has_agents)
 		journal_inform(s, "started under another gputap, which will not see this program");
+	if (plan->program && selection_reaches_other_hosts(plan->program))
+		journal_say(s, "only ranks on this machine are recorded; to get all, put gputap after "
+			       "the launcher, as in 'srun gputap -o run PROGRAM'");
 	if (!plan->program)
 		journal_inform(s, "recording the counters of %zu GPU%s to %s%s", start->gpus.n,
 			       start->gpus.n == 1 ? "" : "s", s->place.recording,
