@@ -22,7 +22,7 @@ struct wish {
 
 struct command {
 	int64_t open;	/* 1 starts a window, 0 stops it */
-	int64_t window; /* its number; a stop spares later ones */
+	int64_t window; /* its number; a stop with a reason spares later ones */
 	struct wish wish;
 	char reason[160]; /* of a stop that nobody typed */
 	char job[256];	  /* so that a control file moved here from another job says nothing */

@@ -107,7 +107,7 @@ static void on_profiler_start(struct session *s, struct agent *a)
 			other->wants_profiling |= other->is_profiling;
 		window_close(s, CAUSE_ASKED, "the program called cudaProfilerStart again");
 	}
-	if (s->window.step == STEP_OPEN || s->broken || a->excluded)
+	if (s->window.step == STEP_OPEN || s->held_shut || a->excluded)
 		tell_window(s, a);
 }
 

@@ -18,8 +18,7 @@
 
 #define READ_STEP_BYTES 4096
 
-/* Keeps our own descriptors off 0, 1 and 2 where those are closed. They stay so in the program. */
-static void fill_standard_descriptors(void)
+void program_fill_standard_descriptors(void)
 {
 	int fd;
 
@@ -59,7 +58,6 @@ int program_hold(struct program *p, char **words, struct error *err)
 {
 	int ends[2];
 
-	fill_standard_descriptors();
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_set(err, errno, "cannot start %s", words[0]);
 	p->pid = fork();

@@ -10,6 +10,9 @@ struct program {
 	int gate;
 };
 
+/* Keeps our own descriptors off 0, 1 and 2 where those are closed. They stay so in the program. */
+void program_fill_standard_descriptors(void);
+
 /* Forks a child that waits. It leaves quietly if this process ends first. */
 int program_hold(struct program *p, char **words, struct error *err);
 

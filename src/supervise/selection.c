@@ -109,9 +109,15 @@ static bool names_launcher(char *const *words, bool must_be_remote)
 		const char *name;
 		bool remote;
 	} launchers[] = {
-		{ "srun", true }, { "mpirun", true }, { "mpiexec", true }, { "horovodrun", true },
-		{ "torchrun", false }, { "torch.distributed.run", false },
-		{ "torch.distributed.launch", false }, { "deepspeed", false }, { "accelerate", false },
+		{ "srun", true },
+		{ "mpirun", true },
+		{ "mpiexec", true },
+		{ "horovodrun", true },
+		{ "torchrun", false },
+		{ "torch.distributed.run", false },
+		{ "torch.distributed.launch", false },
+		{ "deepspeed", false },
+		{ "accelerate", false },
 	};
 
 	for (; *words; words++) {

@@ -108,7 +108,6 @@ static void handle_signals(struct session *s)
 	unsigned events = relay_run(&s->relay, s->now_ns);
 
 	if (events & RELAY_STOP_PROFILER) {
-		s->delaying = false;
 		window_close(s, CAUSE_TROUBLE, "gputap was told to stop");
 		journal_say(s,
 			    "SIGTERM reached only gputap, so the program (process %d) was spared; "

@@ -135,6 +135,7 @@ struct session {
 
 	struct window window;
 	bool delaying, broken;
+	bool held_shut; /* after trouble, only `gputap start` opens a window */
 	int64_t taken_command, obeyed_command;
 	struct summary summary;
 

@@ -227,8 +227,9 @@ static void introduce(struct session *s, const struct start *start)
 	if (start->injection.nested && s->has_agents)
 		journal_inform(s, "started under another gputap, which will not see this program");
 	if (plan->program && selection_reaches_other_hosts(plan->program))
-		journal_say(s, "only ranks on this machine are recorded; to get all, put gputap after "
-			       "the launcher, as in 'srun gputap -o run PROGRAM'");
+		journal_say(s,
+			    "only ranks on this machine are recorded; to get all, put gputap after "
+			    "the launcher, as in 'srun gputap -o run PROGRAM'");
 	if (!plan->program)
 		journal_inform(s, "recording the counters of %zu GPU%s to %s%s", start->gpus.n,
 			       start->gpus.n == 1 ? "" : "s", s->place.recording,
@@ -297,6 +298,7 @@ int supervise(const struct plan *plan, int *status, struct error *err)
 		execvp(plan->program[0], plan->program);
 		return refuse_program(plan->program[0], errno, status, err);
 	}
+	program_fill_standard_descriptors();
 	s->expected_ranks = count_expected_ranks(s);
 	s->pid = plan->watched ? plan->watched : getpid();
 	if (plan->program) {

@@ -58,7 +58,7 @@ void window_open(struct session *s, int number, const struct wish *changes)
 			      .worked_windows = w->worked_windows };
 	if (changes)
 		apply_changes(&w->wish, changes);
-	s->delaying = false;
+	s->delaying = s->held_shut = false;
 	enter(s, STEP_STARTING_SAMPLERS);
 	write_window(s, 0);
 	vec_each (a, &s->agents) {
@@ -77,7 +77,8 @@ void window_close(struct session *s, enum cause cause, const char *format, ...)
 	va_list args;
 
 	s->broken |= cause == CAUSE_BROKEN;
-	s->delaying &= !s->broken;
+	s->held_shut |= cause == CAUSE_BROKEN || cause == CAUSE_TROUBLE;
+	s->delaying &= !s->held_shut;
 	if (!window_is_wanted(w))
 		return;
 	va_start(args, format);
@@ -161,7 +162,7 @@ static void obey(struct session *s, const struct command *c)
 	s->taken_command = c->end;
 	if (c->open && s->window.step == STEP_IDLE && !s->broken && c->window > s->window.number) {
 		window_open(s, (int)c->window, &c->wish);
-	} else if (!c->open && c->window >= s->window.number) {
+	} else if (!c->open && (!c->reason[0] || c->window >= s->window.number)) {
 		s->delaying = false;
 		window_close(s, c->reason[0] ? CAUSE_TROUBLE : CAUSE_ASKED, "%s",
 			     c->reason[0] ? c->reason : "'gputap stop' was run");
@@ -175,7 +176,7 @@ static void open_if_due(struct session *s)
 
 	vec_each (a, &s->agents)
 		asked |= a->wants_profiling;
-	if (s->broken || !(asked || (deadline_ns && s->now_ns >= deadline_ns)))
+	if (s->held_shut || !(asked || (deadline_ns && s->now_ns >= deadline_ns)))
 		return;
 	window_open(s, 0, NULL);
 	s->window.by_program = asked;

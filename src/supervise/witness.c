@@ -13,6 +13,7 @@
 
 #include "base/buf.h"
 #include "base/io.h"
+#include "supervise/program.h"
 
 #define NAME "gtap-witness"
 #define WATCH_PERIOD_MS 200
@@ -91,8 +92,8 @@ pid_t witness_start(pid_t program, char **words, int *fd)
 	pid = fork();
 	if (pid == 0) {
 		close(ends[0]);
-		for (int standard = 0; standard <= STDERR_FILENO; standard++)
-			close(standard);
+		program_drop_descriptors();
+		close(STDERR_FILENO);
 		shed_name(words);
 		watch(ends[1], supervisor, program);
 	}
