@@ -8,6 +8,8 @@
 #define LATEST_SAMPLE_NS (100 * NS_PER_MS)
 #define LATEST_SAMPLE_INTERVALS 8
 
+#define GPM_PREFIX "gpm_"
+
 void sources_init(struct sources *s, const char *gpu)
 {
 	*s = (struct sources){ .hardware.gpu = gpu };
@@ -72,6 +74,22 @@ static void read_metrics(struct sources *s, const char *text)
 	metric_list_parse("", &s->metrics, NULL);
 }
 
+/* NVML's plain readings are always taken; GPM only as a stand-in, or when it is asked for. */
+static void add_nvml_metrics(struct sources *s)
+{
+	struct error err;
+
+	vec_each (name, &s->metrics.counters) {
+		if (plan_needs_counters(name, 1))
+			continue;
+		if (!s->telemetry.gpu)
+			outlet_notice(&s->outlet, "NVML is missing, so its metrics stay empty");
+		else if (strncmp(*name, GPM_PREFIX, strlen(GPM_PREFIX)) == 0 &&
+			 telemetry_add_gpm(&s->telemetry, &err) < 0)
+			outlet_notice(&s->outlet, "NVML's GPM cannot be read: %s", err.text);
+	}
+}
+
 void sources_warm_up(struct sources *s, const struct cupti_hints *cupti)
 {
 	static const char *const any[] = { COUNTER_DRAM_READ };
@@ -96,17 +114,9 @@ void sources_start(struct sources *s, const struct wish *wish)
 	read_metrics(s, wish->metrics);
 	rc = hardware_prepare(&s->hardware, &wish->cupti, &err);
 	telemetry_start(&s->telemetry, s->hardware.nvml, &s->outlet);
-	if (!plan_needs_counters(s->metrics.counters.at, s->metrics.counters.n)) {
-		bool wants_gpm = false;
-
-		vec_each (name, &s->metrics.counters)
-			wants_gpm |= strncmp(*name, "gpm_", strlen("gpm_")) == 0;
-		if (!s->telemetry.gpu)
-			outlet_notice(&s->outlet, "these metrics come from NVML, which is missing");
-		else if (wants_gpm && telemetry_add_gpm(&s->telemetry, &err) < 0)
-			outlet_notice(&s->outlet, "NVML's GPM cannot be read: %s", err.text);
+	add_nvml_metrics(s);
+	if (!plan_needs_counters(s->metrics.counters.at, s->metrics.counters.n))
 		return;
-	}
 	if (rc == 0) {
 		tell_of_cupti(s);
 		rc = rotation_start(&s->rotation, &s->metrics, wish->interval_ns, wish->duration_ns,

@@ -58,8 +58,11 @@ void telemetry_start(struct telemetry *t, struct nvml_gpu *gpu, struct outlet *o
 
 int telemetry_add_gpm(struct telemetry *t, struct error *err)
 {
-	int rc = t->gpm ? 0 : gpm_open(&t->gpm, t->gpu, err);
+	int rc;
 
+	if (t->gpm)
+		return 0;
+	rc = gpm_open(&t->gpm, t->gpu, err);
 	t->coarse_ns = clock_monotonic_ns();
 	return rc;
 }
