@@ -68,10 +68,16 @@ static bool is_in_window(struct intake *in, const struct activity *record)
 
 static void name_running(struct round *round, const struct activity *record)
 {
+	size_t slot = (size_t)record->shape.stream % INTAKE_STREAMS;
+	struct intake *in = round->in;
+
 	if (round->named)
 		return;
-	snprintf(round->in->running, sizeof(round->in->running), "%s", record->shape.name);
-	round->in->progress_ns = MAX(round->in->progress_ns, round->buffer->lent_ns);
+	snprintf(in->running, sizeof(in->running), "%s", record->shape.name);
+	in->running_ns = journal_time(round->journal, round->buffer->lent_ns);
+	if (in->last[slot].stream == record->shape.stream)
+		in->running_ns = MAX(in->running_ns, in->last[slot].end_ns);
+	in->progress_ns = MAX(in->progress_ns, round->buffer->lent_ns);
 	round->named = true;
 }
 
@@ -87,6 +93,7 @@ static void take_untimed(struct round *round, const struct activity *record)
 
 static void take_launch(struct round *round, struct activity *record)
 {
+	size_t slot = (size_t)record->shape.stream % INTAKE_STREAMS;
 	struct launch_record *launch = &record->launch;
 	struct batch *batch = &round->journal->batch;
 	struct intake *in = round->in;
@@ -99,6 +106,8 @@ static void take_launch(struct round *round, struct activity *record)
 		return;
 	}
 	in->progress_ns = round->now_ns;
+	in->last[slot].stream = record->shape.stream;
+	in->last[slot].end_ns = launch->end_ns;
 	if (!round->named)
 		in->running[0] = '\0';
 	if (!is_in_window(in, record))

@@ -5,6 +5,8 @@
 
 struct journal;
 
+#define INTAKE_STREAMS 256
+
 enum intake_effort {
 	INTAKE_ROUTINE, /* looks into a buffer that CUPTI holds back only once that is overdue */
 	INTAKE_EAGER,	/* takes every launch that has finished */
@@ -27,8 +29,14 @@ struct intake {
 	int64_t progress_ns;  /* monotonic: when a launch was last seen to have finished */
 	int64_t collected_ns; /* monotonic */
 	char running[1024];   /* the oldest unfinished launch, once it is overdue, or "" */
+	int64_t running_ns;   /* the earliest that it can have started */
 	bool taken_over;      /* someone else now gets CUPTI's buffers */
 	int64_t suspicion_ns; /* monotonic: since when it has looked that way */
+
+	/* The last end seen on each stream; streams that share a slot forget each other's. */
+	struct {
+		int64_t stream, end_ns;
+	} last[INTAKE_STREAMS];
 };
 
 void intake_begin(struct intake *in, int64_t from_ns, int64_t skip, int64_t count);

@@ -205,23 +205,41 @@ const char *window_tick(struct window *w)
 	return "the launch count was reached";
 }
 
-/* Collects until the launches made so far have finished, or none that is wanted will soon. */
+/* Collects until every launch of the window has finished. False if one takes too long for that. */
 static bool drain(struct window *w)
 {
 	uint64_t last = buffers_last_serial();
-	int64_t began_ns = clock_monotonic_ns();
 	const struct intake *in = &w->intake;
+	int64_t began_ns = now(w);
 
 	for (;; clock_sleep_ns(DRAIN_POLL_NS)) {
+		int64_t moved_ns;
+
 		collect(w, INTAKE_EAGER);
 		if (!in->oldest_held || in->oldest_held > last)
 			return true;
-		if (in->next_start_ns && in->collected_ns - began_ns > DRAIN_OVERRUN_NS)
+		if (in->limited && in->quota == 0 &&
+		    (in->next_start_ns || now(w) - began_ns > DRAIN_OVERRUN_NS))
+			return true;
+		moved_ns = in->running[0] ? in->running_ns : in->last_end_ns;
+		if (moved_ns > in->until_ns && now(w) - began_ns > DRAIN_OVERRUN_NS)
 			return true;
 		if (w->exiting || in->taken_over ||
-		    in->collected_ns - MAX(in->progress_ns, began_ns) > DRAIN_STALL_NS)
+		    now(w) - MAX(moved_ns, began_ns) > DRAIN_STALL_NS)
 			return false;
 	}
+}
+
+/* Its work is in the samples, so they must not be shared among the launches that we know. */
+static void give_up_on_running(struct window *w)
+{
+	struct journal *j = w->journal;
+	int64_t since_ns = MAX(w->intake.running_ns, w->record.start_ns) - journal_time(j, 0);
+
+	journal_loss(j, GAP_UNTIMED, since_ns, 1, w->intake.running);
+	journal_notice(j,
+		       "a launch was still running when the window closed, and is not counted: %s",
+		       w->intake.running);
 }
 
 /* Returns the time up to which every launch of this process is in the stream. */
@@ -246,17 +264,14 @@ static int64_t finish_tracing(struct window *w, enum window_end end)
 	if (w->exiting && !drained)
 		collect(w, INTAKE_FORCED);
 	annotations_stop(w->journal);
-	if (in->limited && in->next_start_ns)
-		return MIN(in->next_start_ns, end_ns);
+	if (in->limited && in->quota == 0 && (in->next_start_ns || in->oldest_held))
+		return in->next_start_ns ? MIN(in->next_start_ns, end_ns) : in->last_end_ns;
 	if (end == END_EXIT)
 		return now(w);
-	if (!drained && in->running[0] && !w->exiting)
-		journal_notice(
-			w->journal,
-			"a launch was still running when the window closed, and is not counted: %s",
-			in->running);
-	if (!drained)
+	if (!drained && !w->exiting && !in->running[0])
 		return in->last_end_ns;
+	if (!drained && !w->exiting)
+		give_up_on_running(w);
 	return tracer_stays() ? MAX(end_ns, in->last_end_ns) : end_ns;
 }
 

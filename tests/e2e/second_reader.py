@@ -29,7 +29,9 @@ def checksum(data):
 def decompress(data, size):
     out = ctypes.create_string_buffer(size)
     sizes = ctypes.c_size_t(size), ctypes.c_size_t(len(data))
-    assert function("zstd", "ZSTD_decompress", ctypes.c_size_t)(out, sizes[0], data, sizes[1]) == size
+    assert (
+        function("zstd", "ZSTD_decompress", ctypes.c_size_t)(out, sizes[0], data, sizes[1]) == size
+    )
     return out.raw
 
 

@@ -71,7 +71,9 @@ def test_the_programs_own_cupti_is_used(machine, version):
 )
 def test_refused_tracing_leaves_the_counters(machine, fault, words):
     machine.set(fault)
-    run = record(machine, "context", "sleep 1s", "kernel count=9 read=1e6", "sync", "exit 3", status=3)
+    run = record(
+        machine, "context", "sleep 1s", "kernel count=9 read=1e6", "sync", "exit 3", status=3
+    )
     assert run.err.count("gputap: kernels are not recorded") == 1 and words in run.err
     report = machine.report("run")
     assert report["kernels"] == [] and words in warnings(machine)
@@ -92,7 +94,12 @@ def test_a_deep_queue_of_long_kernels_keeps_its_times(machine):
 
 
 def test_a_kernel_that_never_ends_hides_nothing_before_it(machine):
-    steps = ("kernel name=before count=100", "kernel name=endless time=forever", "touch pid", "sync")
+    steps = (
+        "kernel name=before count=100",
+        "kernel name=endless time=forever",
+        "touch pid",
+        "sync",
+    )
     run = start(machine, *steps)
     pid = machine.wait_file("pid")
     wait_for(lambda: "endless" in machine.gputap("status", "run").out, "the stuck kernel's name")
@@ -114,7 +121,9 @@ def test_a_sudden_end_keeps_what_was_written_and_names_the_process(machine, endi
 
 
 def test_a_forked_child_is_inert(machine):
-    record(machine, "push a", "kernel name=k", "fork", "push b", "pop", "end", "kernel name=k", "pop")
+    record(
+        machine, "push a", "kernel name=k", "fork", "push b", "pop", "end", "kernel name=k", "pop"
+    )
     assert counts(machine) == {"k": 2} and machine.report("run")["health"]["complete"]
     assert len(rows(machine, "end")) == 1
 
@@ -186,7 +195,9 @@ def test_cupti_is_untouched_before_a_window_and_gone_after_each(machine, loop):
 
 def test_cupti_is_not_finalized_while_a_kernel_runs(machine):
     steps = ("kernel name=endless time=forever stream=1", "touch pid")
-    run = start(machine, *steps, "until go", "kernel name=k stream=2", "sleep 5ms", "end", "_exit 0")
+    run = start(
+        machine, *steps, "until go", "kernel name=k stream=2", "sleep 5ms", "end", "_exit 0"
+    )
     pid = machine.wait_file("pid")
     machine.gputap("stop", "run")
     flushes = sum("FlushAll" in call for call in machine.calls(pid))
@@ -212,13 +223,18 @@ def test_work_belongs_to_the_range_that_launched_it(machine):
     record(machine, "kernel name=none", *steps, *first[2:], "kernel name=b", "pop", "kernel name=c")
     paths = {launch["name"]: launch["range"] for launch in rows(machine, "launch")}
     assert paths == {"none": "", "a": "step\x1faten::mm", "b": "step", "c": ""}
-    assert [(r["name"], r["depth"]) for r in rows(machine, "range")] == [("aten::mm", 1), ("step", 0)]
+    assert [(r["name"], r["depth"]) for r in rows(machine, "range")] == [
+        ("aten::mm", 1),
+        ("step", 0),
+    ]
 
 
 def test_api_calls_link_to_their_launches(machine):
     record(machine, "kernel name=k count=3", options=("--api-trace",))
     calls = {call["correlation"]: call["name"] for call in rows(machine, "call")}
-    assert ["LaunchKernel" in calls[k["correlation"]] for k in rows(machine, "launch")] == [True] * 3
+    assert ["LaunchKernel" in calls[k["correlation"]] for k in rows(machine, "launch")] == [
+        True
+    ] * 3
 
 
 def test_gpus_leaves_out_the_others(make_machine):
