@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "output/names.h"
 #include "report/hosts.h"
+#include "report/ranks.h"
+#include "report/steps.h"
 
 #define PROGRESS_DELAY_NS NS_PER_S
 #define PROGRESS_PERIOD_NS (200 * NS_PER_MS)
@@ -108,6 +110,7 @@ int load_job(struct loaded *l, const struct load_settings *settings, const struc
 		rc = job_select(l->job, settings->from_ns, settings->to_ns, settings->window,
 				&l->request.span, err);
 	l->view.job = l->job;
+	l->view.recording = paths->n == 1 ? paths->at[0] : NULL;
 	l->view.span = l->request.span;
 	return rc < 0 ? rc : view_choose(&l->view, err);
 }
@@ -118,7 +121,10 @@ int load_summary(struct loaded *l, struct error *err)
 
 	if (l->shows_progress)
 		fprintf(stderr, "\r%*s\r", PROGRESS_COLUMNS, "");
+	if (rc == 0 && l->summary)
+		rc = ranks_build(&l->ranks, l->job, &l->summary->rank_digests, err);
 	l->view.summary = l->summary;
+	l->view.ranks = l->ranks;
 	return rc;
 }
 
@@ -127,6 +133,8 @@ void load_free(struct loaded *l)
 	if (l->has_pattern)
 		regfree(&l->pattern);
 	choice_free(&l->view.choice);
+	steps_free(l->steps);
+	ranks_free(l->ranks);
 	summary_free(l->summary);
 	job_free(l->job);
 }

@@ -49,6 +49,8 @@ struct loaded {
 	struct view view;
 	struct job *job;
 	struct summary *summary;
+	struct ranks *ranks;
+	struct steps *steps;
 	struct summary_request request;
 
 	regex_t pattern;

@@ -8,6 +8,7 @@
 #include "output/nvprof.h"
 #include "output/table.h"
 #include "report/shard.h"
+#include "report/steps.h"
 
 #define DEFAULT_TOP 15
 
@@ -17,7 +18,7 @@ struct settings {
 	struct load_settings load;
 	int by;
 	int64_t top;
-	bool json, csv, overlap, variants, shard;
+	bool json, csv, overlap, steps, variants, shard;
 	bool gpu_summary, api_summary, gpu_trace, api_trace;
 };
 
@@ -32,6 +33,8 @@ static const struct option_spec options[] = {
 	  .help = "a row for each kernel (the default), NVTX range, rank or gpu" },
 	{ OPTION("overlap", OPTION_FLAG, overlap),
 	  .help = "show which kernels ran together, and each alone against beside its partners" },
+	{ OPTION("steps", OPTION_FLAG, steps),
+	  .help = "find the repeating step, and show where its time goes and its longest gaps" },
 	{ OPTION("variants", OPTION_FLAG, variants),
 	  .help = "tell kernels apart by block size, registers and shared memory, with "
 		  "percentiles" },
@@ -65,6 +68,8 @@ static const char *find_conflict(const struct settings *s)
 		return "--json";
 	if (s->overlap)
 		return "--overlap";
+	if (s->steps)
+		return "--steps";
 	if (s->variants)
 		return "--variants";
 	return s->by == SUMMARY_BY_RANGE  ? "--by range"
@@ -146,6 +151,9 @@ static int run_report(int argc, char **argv)
 	l.view.terminal = isatty(STDOUT_FILENO);
 	if (rc == 0)
 		rc = sum_up(&l, s.shard, argv, &err);
+	if (rc == 0 && l.summary && s.steps)
+		rc = steps_build(&l.steps, l.job, l.view.span, NULL, 0, &err);
+	l.view.steps = l.steps;
 	if (rc == 0 && l.summary)
 		rc = print(&s, &l.view, &err);
 	load_free(&l);

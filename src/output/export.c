@@ -4,12 +4,14 @@
 #include <strings.h>
 
 #include "output/csv.h"
+#include "output/html.h"
 #include "output/nvprof.h"
 
 const struct export_format export_formats[] = {
 	{ "launches", "", .needs_summary = true, .write = csv_write_launches },
 	{ "samples", "", .write = csv_write_samples },
 	{ "nvprof", "", .needs_summary = true, .write = nvprof_write_gpu_trace },
+	{ "html", ".html .htm", .needs_summary = true, .needs_overlap = true, .write = html_write },
 	{ 0 },
 };
 

@@ -7,6 +7,8 @@
 #include "base/buf.h"
 #include "base/error.h"
 #include "base/version.h"
+#include "output/communication.h"
+#include "output/steps.h"
 #include "recording/words.h"
 
 /* ASCII, so that no name can act on a terminal. Fifteen digits are all that a double keeps. */
@@ -347,6 +349,8 @@ int json_write_summary(struct outfile *out, const struct view *view, struct erro
 		{ "inseparable", true, NULL, tie_at, s->ties.n },
 		{ "overlap", s->request.overlap, NULL, beside_at, s->besides.n },
 		{ "pairs", s->request.overlap, NULL, pair_at, s->pairs.n },
+		{ "communication", true, .value = communication_json },
+		{ "steps", view->steps != NULL, .value = steps_json },
 		{ "by_range", s->request.by == SUMMARY_BY_RANGE, NULL, range_at, s->ranges.list.n },
 		{ "by_rank", s->request.by == SUMMARY_BY_RANK, NULL, part_at, s->parts.n },
 		{ "by_gpu", s->request.by == SUMMARY_BY_GPU, NULL, part_at, s->parts.n },

@@ -1,6 +1,8 @@
 #include "output/table.h"
 
+#include "output/communication.h"
 #include "output/page.h"
+#include "output/steps.h"
 
 #define FEW_COPIES 5
 
@@ -39,8 +41,8 @@ static void add_rows(struct page *p)
 
 /* In the order that they are printed. Each leaves the page alone if it has nothing to say. */
 static void (*const sections[])(struct page *) = {
-	page_overview, page_chart,  add_rows,	    page_chosen_metrics, page_overlap,
-	page_ties,     page_legend, page_processes, page_health,
+	page_overview, page_chart,	   add_rows,   page_chosen_metrics, page_overlap, page_ties,
+	page_legend,   page_communication, page_steps, page_processes,	    page_health,
 };
 
 int table_write(struct outfile *out, const struct view *view, struct error *err)

@@ -3,6 +3,8 @@
 #include "report/summary.h"
 
 struct buf;
+struct ranks;
+struct steps;
 
 struct words {
 	const char **at;
@@ -22,13 +24,17 @@ struct view {
 	const struct job *job;
 	struct span span;
 	const struct summary *summary;
-	const char *metrics; /* -m: names separated by commas, or NULL for the usual ones */
+	const struct ranks *ranks; /* NULL without a summary */
+	const struct steps *steps; /* NULL unless asked for */
+	const char *recording;	   /* as the user named it; NULL if there are several */
+	const char *metrics;	   /* -m: names separated by commas, or NULL for the usual ones */
 	struct choice choice;
-	int64_t top;	      /* rows of a table for people; 0: all */
-	int64_t time_unit_ns; /* of nvprof's forms; 0: whatever suits */
-	bool mangled;	      /* leave names as CUDA gives them */
-	bool csv;	      /* nvprof's forms as CSV, not in columns */
-	bool terminal;	      /* draw with more than ASCII */
+	int64_t top;	       /* rows of a table for people; 0: all */
+	int64_t time_unit_ns;  /* of nvprof's forms; 0: whatever suits */
+	bool mangled;	       /* leave names as CUDA gives them */
+	bool short_names_only; /* in the JSON of ranks and steps */
+	bool csv;	       /* nvprof's forms as CSV, not in columns */
+	bool terminal;	       /* draw with more than ASCII */
 };
 
 /* Appends the short name, or the mangled one if the view wants that. Not yet safe to print. */

@@ -7,6 +7,10 @@
 
 #define GPU_TYPES (RECORD_BIT(RECORD_LAUNCH) | RECORD_BIT(RECORD_SAMPLE))
 
+static const char not_aligned[] =
+	"The hosts' clocks are not aligned, as no collectives that end together link them all. "
+	"Times of different hosts may be offset; durations are not affected.";
+
 struct alignment {
 	VEC(const struct job_process *) envoys; /* for each host, its first process with a GPU */
 	VEC(struct rank_digest) digests;
@@ -119,6 +123,8 @@ static int align(struct job *job, struct alignment *a, struct error *err)
 	if (host_clocks_align(a->clocks.at, a->clocks.n, a->digests.at, a->digests.n) < 0)
 		return error_no_memory(err);
 	apply(job, a);
+	if (!job->hosts_aligned && vec_push(&job->notes, not_aligned) < 0)
+		return error_no_memory(err);
 	return 0;
 }
 

@@ -174,25 +174,28 @@ static int add_part(struct steps *steps, const struct job *job, struct walk_quer
 	return rc;
 }
 
-int steps_build(struct steps **out, const struct job *job, struct span span, struct error *err)
+static bool is_listed(int gpu, const int *gpus, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (gpus[i] == gpu)
+			return true;
+	return !gpus;
+}
+
+int steps_build(struct steps **out, const struct job *job, struct span span, const int *gpus, size_t gpu_count, struct error *err)
 {
 	struct steps *steps = calloc(1, sizeof(*steps));
+	int rc = steps ? 0 : error_no_memory(err);
 
-	if (!steps)
-		return error_no_memory(err);
-	for (size_t process = 0; process < job->processes.n; process++) {
-		vec_each (gpu, &job->processes.at[process].gpus) {
-			int rc = add_part(steps, job,
-					  (struct walk_query){ 0, span, *gpu, (int)process }, err);
-
-			if (rc < 0) {
-				steps_free(steps);
-				return rc;
-			}
-		}
-	}
-	*out = steps;
-	return 0;
+	for (size_t process = 0; process < job->processes.n; process++)
+		vec_each (gpu, &job->processes.at[process].gpus)
+			if (rc == 0 && is_listed(*gpu, gpus, gpu_count))
+				rc = add_part(steps, job, (struct walk_query){ 0, span, *gpu, (int)process }, err);
+	if (rc < 0)
+		steps_free(steps);
+	else
+		*out = steps;
+	return rc;
 }
 
 void steps_free(struct steps *s)

@@ -34,5 +34,6 @@ struct steps {
 	struct intern strings;
 };
 
-int steps_build(struct steps **out, const struct job *job, struct span span, struct error *err);
+/* Of the GPUs listed, or of all if `gpus` is NULL. */
+int steps_build(struct steps **out, const struct job *job, struct span span, const int *gpus, size_t gpu_count, struct error *err);
 void steps_free(struct steps *s); /* accepts NULL */

@@ -6,6 +6,7 @@ import random
 EPOCH_NS = 1_766_641_255_123_456_789
 LAUNCH_COLUMNS = ["start_ns", "end_ns", "kind", "stream", "blocks", "bytes", "name"]
 SAMPLE_COLUMNS = ["start_ns", "end_ns", "dram_read_bytes", "l2_sectors", "l2_hit_sectors"]
+ALL_REDUCE = "_Z39ncclDevKernel_AllReduce_Sum_f32_RING_LL24ncclDevKernelArgsStorageILm4096EE"
 
 # Name, duration in nanoseconds, bytes read.
 KERNELS = [
@@ -54,6 +55,25 @@ def simulate(kernels=KERNELS, steps=40, seed=1, clock=1.0, interval_ns=100_003):
         for i, n in enumerate(round(size) + 64 for size in read)
     ]
     return [LAUNCH_COLUMNS, *launches], [SAMPLE_COLUMNS, *samples]
+
+
+def training(ranks, slow_rank=None, steps=20):
+    """Launches of a data-parallel job, with a header. A step is 0.5 ms idle, 3 ms of forward,
+    6 ms of backward (8 on the slow rank) and an all-reduce that ends 1 ms after the last arrives.
+    """
+    rng = random.Random(1)
+    rows, now = [], EPOCH_NS
+    for _ in range(steps):
+        arrivals = []
+        for rank in range(ranks):
+            middle = now + 3_500_000 + rng.randrange(20_000)
+            arrivals.append(middle + (8_000_000 if rank == slow_rank else 6_000_000))
+            rows += [(now + 500_000, middle, "forward", rank)]
+            rows += [(middle, arrivals[-1], "backward", rank)]
+        now = max(arrivals) + 1_000_000
+        rows += [(arrival, now, ALL_REDUCE, rank) for rank, arrival in enumerate(arrivals)]
+    launches = [[a, b, "kernel", 7, 128, "", name, rank, rank] for a, b, name, rank in rows]
+    return [[*LAUNCH_COLUMNS, "rank", "gpu"], *launches]
 
 
 def guard(cell):

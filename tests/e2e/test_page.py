@@ -1,0 +1,103 @@
+"""`export --format html`. web/test/page.test.js drives the pages made here in Chromium."""
+
+import os
+import subprocess
+
+from harness import ROOT, missing, require
+from timelines import EPOCH_NS, HOSTILE_NAMES, LAUNCH_COLUMNS, record, training
+
+US = 1000
+MS = 1000 * US
+MARKUP_NAMES = [
+    "</script><img src=x onerror=alert(1)>",
+    "<!--<script>",
+    "\u2028\u202eturned",
+    "__proto__",
+]
+
+
+def import_timeline(machine, name, launches=(), samples=()):
+    """A launch is (start, end, name), and a sample (start, end, bytes read)."""
+    tables = []
+    if launches:
+        rows = ([EPOCH_NS + a, EPOCH_NS + b, "kernel", 7, 132, "", k] for a, b, k in launches)
+        tables.append([LAUNCH_COLUMNS, *rows])
+    if samples:
+        rows = ([EPOCH_NS + a, EPOCH_NS + b, round(read)] for a, b, read in samples)
+        tables.append([["start_ns", "end_ns", "dram_read_bytes"], *rows])
+    record(machine, name, *tables)
+
+
+def export(machine, name, *options):
+    machine.gputap("export", name, "-o", f"{name}.html", *options)
+    return machine.dir / f"{name}.html"
+
+
+def import_phases(machine):
+    """100 ms of load at 2 GB/s, then 100 ms of crunch at 1 GB/s with 20 ms of samples missing."""
+    launches = [(t * MS, (t + 4) * MS, "load") for t in range(0, 100, 4)]
+    launches += [(t * MS, (t + 2) * MS - 100, "crunch") for t in range(100, 200, 2)]
+    times = [t for t in range(200) if not 120 <= t < 140]
+    samples = [(t * MS, (t + 1) * MS, 2e6 if t < 100 else 1e6) for t in times]
+    import_timeline(machine, "phases", launches, samples)
+    import_timeline(machine, "launches", launches)
+    import_timeline(machine, "samples", samples=samples)
+
+
+def import_long(machine):
+    """More launches and samples than a page holds, with one sample of 500 GB/s in the middle."""
+    launches = [(t * 20 * US, (t + 1) * 20 * US, "tick") for t in range(810_000)]
+    count = 324_000
+    samples = [
+        (t * 50 * US, (t + 1) * 50 * US, 25e6 if t == count // 2 else 5e4) for t in range(count)
+    ]
+    import_timeline(machine, "long", launches, samples)
+
+
+def import_hostile(machine):
+    """All of them overlap on one stream."""
+    launches = [
+        (i * US, 10 * MS + i * US, name) for i, name in enumerate(HOSTILE_NAMES + MARKUP_NAMES)
+    ]
+    import_timeline(machine, "hostile", launches, [(t * MS, (t + 1) * MS, 1e6) for t in range(11)])
+
+
+def test_the_page_in_chromium(machine):
+    require("node", "npm", "chromium")
+    if subprocess.run(["make", "-s", "-C", ROOT, "web-deps"], check=False).returncode:
+        missing("npm could not install the browser driver")
+    import_phases(machine)
+    import_long(machine)
+    import_hostile(machine)
+    record(machine, "ranks", training(ranks=2, slow_rank=1))
+    gemm = "kernel name=gemm count=20 time=2ms read=1e8 instructions=1e8 tensor=1e8"
+    program = machine.program("push forward", gemm, "pop")
+    machine.gputap("-o", "recorded", "-m", "dram_bandwidth,flops", *program)
+    for name in ("phases", "launches", "samples", "long", "hostile", "ranks", "recorded"):
+        export(machine, name)
+    (machine.dir / "phases.json").write_text(machine.gputap("report", "phases", "--json").out)
+    result = subprocess.run(
+        ["node", "--test", ROOT / "web/test/page.test.js"],
+        env={**os.environ, "PAGES": str(machine.dir)},
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_names_cannot_end_the_script_or_swell_the_page(machine):
+    import_hostile(machine)
+    page = export(machine, "hostile").read_bytes().decode()
+    assert page.count("</script") == page.count("<script") == 2
+    assert "<!--" not in page
+    assert len(page) < 300_000
+
+
+def test_the_page_is_the_same_in_any_locale_and_through_a_pipe(machine):
+    import_phases(machine)
+    piped = machine.gputap(
+        "export", "phases", "--format", "html", "-o", "-", env={"LC_ALL": "de_DE.UTF-8"}
+    )
+    assert piped.out == export(machine, "phases").read_text()

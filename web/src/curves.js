@@ -1,0 +1,271 @@
+// Metric curves. Each pixel shows the mean of its samples, and a band from lowest to highest.
+import {
+  button,
+  byId,
+  CANVAS_FONT,
+  definitions,
+  fill,
+  h,
+  note,
+  swatch,
+  themeColor,
+} from "./dom.js";
+import { formatValue } from "./format.js";
+import { allSeries, data, firstAfter, gapsOf } from "./model.js";
+import { drawGaps, gapAt } from "./ruler.js";
+import { onChange, state, timeAt, update } from "./state.js";
+
+const PLOT_HEIGHT = 78;
+const AXIS_WIDTH = 66; // page.css leaves as much of the gutter free
+const CURVE_COLORS = 4;
+const CHARTS_AT_FIRST = 3;
+
+/** Metrics that share a chart, in the order shown. Any other gets a chart of its own. */
+const CHART_KINDS = [
+  { title: "DRAM bandwidth", names: /^dram_(read|write)_bandwidth$/ },
+  { title: "Compute", names: /^(sm_active|tensor_active|occupancy)$/ },
+  { title: "L2 hit rate", names: /^l2_hit_rate$/ },
+  { title: "L2 traffic", names: /^l2_.*bandwidth$/ },
+  { title: "Utilization", names: /^gpm_.*_pct$/ },
+  { title: "Time busy", names: /^(gpu|memory)_busy_pct$/ },
+  { title: "FLOP/s", names: /flops$/ },
+  { title: "PCIe", names: /pcie/ },
+  { title: "NVLink", names: /nvlink/ },
+  { title: "Power", names: /^power_w$/ },
+  { title: "Clocks", names: /_clock_mhz$/ },
+  { title: "Temperature", names: /^temperature_c$/ },
+  { title: "Throttling", names: /^throttled_/ },
+];
+
+/** @typedef {{title: string, series: Series[]}} Chart */
+
+/** @param {Series} series */
+function curveUnit(series) {
+  const { unit, isCount } = data.metrics[series.metric];
+  return isCount ? `${unit}/s` : unit;
+}
+
+/** @returns {Chart[]} */
+function listCharts() {
+  /** @type {Map<string, Series[]>} */
+  const charts = new Map(CHART_KINDS.map(({ title }) => [title, []]));
+  for (const series of allSeries) {
+    if (series.gpu !== state.gpu || series.mean.every(Number.isNaN)) continue;
+    const metric = data.metrics[series.metric];
+    let title = CHART_KINDS.find(({ names }) => names.test(metric.name))?.title ?? metric.name;
+    if (charts.get(title)?.some((other) => curveUnit(other) !== curveUnit(series)))
+      title = metric.name;
+    charts.set(title, [...(charts.get(title) ?? []), series]);
+  }
+  return [...charts]
+    .map(([title, series]) => ({ title, series }))
+    .filter(({ series }) => series.length);
+}
+
+/**
+ * @param {Series} series
+ * @param {number} fromNs
+ * @param {number} toNs
+ * @returns {[mean: number, low: number, high: number] | null}
+ */
+function summarize(series, fromNs, toNs) {
+  let [sum, weights, low, high] = [0, 0, Infinity, -Infinity];
+  for (let i = firstAfter(series, fromNs); series.start[i] < toNs; i++) {
+    if (Number.isNaN(series.mean[i])) continue;
+    const length = Math.min(series.end[i], toNs) - Math.max(series.start[i], fromNs);
+    const weight = length * (series.weight?.[i] || 1);
+    sum += series.mean[i] * weight;
+    weights += weight;
+    low = Math.min(low, series.low[i]);
+    high = Math.max(high, series.high[i]);
+  }
+  return weights > 0 ? [sum / weights, low, high] : null;
+}
+
+/**
+ * The top of a chart's scale. It stays the same at any zoom, so heights can be compared.
+ * @param {Chart} chart
+ */
+function chartTop(chart) {
+  if (curveUnit(chart.series[0]) === "%") return 100;
+  const highest = Math.max(
+    ...chart.series.map((series) => summarize(series, 0, Infinity)?.[2] ?? 0),
+  );
+  return Math.max(highest, peakOf(chart)) || 1;
+}
+
+/** @param {Chart} chart */
+function peakOf(chart) {
+  const gpu = data.gpus.find(({ index }) => index === state.gpu);
+  return chart.title === CHART_KINDS[0].title ? (gpu?.peakDram ?? 0) : 0;
+}
+
+/** @param {number} index */
+function curveColor(index) {
+  return themeColor(`curve-${index % CURVE_COLORS}`);
+}
+
+/**
+ * @param {import("uplot")} plot
+ * @param {Chart} chart
+ */
+function decorate(plot, chart) {
+  const { ctx, bbox } = plot;
+  ctx.save();
+  ctx.translate(bbox.left, bbox.top);
+  ctx.scale(devicePixelRatio, devicePixelRatio);
+  drawGaps(ctx, gapsOf(state.gpu, "samples"), bbox.height / devicePixelRatio);
+  if (peakOf(chart)) {
+    const y = plot.valToPos(peakOf(chart), "y");
+    ctx.fillStyle = themeColor("soft");
+    for (let x = 0; x < state.width; x += 8) ctx.fillRect(x, y, 4, 1);
+    ctx.font = CANVAS_FONT;
+    ctx.textAlign = "right";
+    ctx.textBaseline = "top";
+    ctx.fillText("the memory's peak", state.width - 4, y + 3);
+  }
+  ctx.restore();
+}
+
+/**
+ * @param {Chart} chart
+ * @param {HTMLElement} parent
+ */
+function makePlot(chart, parent) {
+  const top = chartTop(chart);
+  const unit = curveUnit(chart.series[0]);
+  const bare = { points: { show: false }, width: 0 };
+  /** @type {import("uplot").Options} */
+  const options = {
+    width: state.width + AXIS_WIDTH,
+    height: PLOT_HEIGHT,
+    padding: [9, 0, 7, 0],
+    cursor: { show: false },
+    legend: { show: false },
+    scales: { x: { time: false, range: [0, state.width] }, y: { range: [0, top * 1.005] } },
+    axes: [
+      { show: false },
+      {
+        size: AXIS_WIDTH,
+        font: CANVAS_FONT,
+        stroke: themeColor("soft"),
+        grid: { stroke: themeColor("line"), width: 1 },
+        ticks: { show: false },
+        splits: () => [0, top / 2, top],
+        values: (_, splits) => splits.map((value) => (value ? formatValue(value, unit) : "0")),
+      },
+    ],
+    series: [
+      {},
+      ...chart.series.flatMap((_, i) => [
+        { ...bare, width: 1.25, stroke: curveColor(i) },
+        { ...bare },
+        { ...bare },
+      ]),
+    ],
+    bands: chart.series.map((_, i) => ({
+      series: [3 * i + 3, 3 * i + 2],
+      fill: `${curveColor(i)}2e`,
+    })),
+    hooks: { draw: [(plot) => decorate(plot, chart)] },
+  };
+  return new uPlot(options, plotData(chart), parent);
+}
+
+/**
+ * @param {Chart} chart
+ * @returns {import("uplot").AlignedData}
+ */
+function plotData(chart) {
+  const pixels = Array.from({ length: state.width }, (_, x) => x);
+  const columns = chart.series.flatMap((series) => {
+    const summaries = pixels.map((x) => summarize(series, timeAt(x), timeAt(x + 1)));
+    return [0, 1, 2].map((part) => summaries.map((summary) => summary?.[part] ?? null));
+  });
+  return [pixels.map((x) => x + 0.5), ...columns];
+}
+
+/** @param {Chart} chart */
+function chartLabel(chart) {
+  const legend = chart.series.map((series, i) => {
+    const { title, meaning, isBound } = data.metrics[series.metric];
+    return h("div", { title: meaning }, swatch(curveColor(i)), title, isBound && ", at most");
+  });
+  return h("div", { class: "gutter", title: chart.title }, h("b", {}, chart.title), legend);
+}
+
+function gpuChooser() {
+  const options = data.gpus.map((gpu) =>
+    h("option", { value: gpu.index }, `Curves of GPU ${gpu.label}`),
+  );
+  const select = h("select", { "aria-label": "GPU whose curves are shown" }, options);
+  select.value = String(state.gpu);
+  select.addEventListener("change", () => update({ gpu: Number(select.value) }));
+  return select;
+}
+
+/** @type {{chart: Chart, plot: import("uplot"), line: HTMLElement}[]} */
+let shownPlots = [];
+
+/** @param {Set<string>} titles of the charts to show */
+function buildPlots(titles) {
+  const charts = listCharts();
+  for (const { plot } of shownPlots) plot.destroy();
+  fill(
+    byId("curves"),
+    !charts.length && note("No counters were sampled here; the Health tab says why."),
+  );
+  shownPlots = charts
+    .filter(({ title }) => titles.has(title))
+    .map((chart) => {
+      const line = byId("curves").appendChild(h("div", { class: "line" }, chartLabel(chart)));
+      return { chart, line, plot: makePlot(chart, line) };
+    });
+}
+
+export function mountCurves() {
+  const titles = new Set(
+    listCharts()
+      .slice(0, CHARTS_AT_FIRST)
+      .map(({ title }) => title),
+  );
+  /** @param {Chart} chart */
+  const chip = ({ title }) => {
+    const toggle = () => {
+      if (!titles.delete(title)) titles.add(title);
+      node.setAttribute("aria-pressed", String(titles.has(title)));
+      buildPlots(titles);
+    };
+    const node = button(title, toggle, { "aria-pressed": String(titles.has(title)) });
+    return node;
+  };
+  if (data.gpus.length > 1) byId("chips").before(gpuChooser());
+  onChange(["gpu"], () => fill(byId("chips"), listCharts().map(chip)));
+  onChange(["gpu", "dark", "width"], () => buildPlots(titles));
+  onChange(["fromNs"], () =>
+    shownPlots.forEach(({ chart, plot }) => plot.setData(plotData(chart))),
+  );
+}
+
+/**
+ * What a chart shows at this pixel, if `target` is in one.
+ * @param {Node} target
+ * @param {number} x
+ * @returns {Content}
+ */
+export function describeCurves(target, x) {
+  const chart = shownPlots.find(({ line }) => line.contains(target))?.chart;
+  if (!chart) return null;
+  const gap = gapAt(gapsOf(state.gpu, "samples"), timeAt(x));
+  const values = chart.series.map((series, i) => {
+    const summary = summarize(series, timeAt(x), timeAt(x + 1));
+    const [mean, low, high] = (summary ?? []).map((value) => formatValue(value, curveUnit(series)));
+    /** @type {[Content, Content]} */
+    const entry = [
+      [swatch(curveColor(i)), data.metrics[series.metric].title],
+      [mean ?? "not sampled", low !== high && h("span", { class: "soft" }, ` (${low} to ${high})`)],
+    ];
+    return entry;
+  });
+  return [definitions(values), gap ? h("p", { class: "warn" }, gap.text) : null];
+}

@@ -1,0 +1,107 @@
+// The selected kernel: every figure with its interval and quality.
+import { button, fill, h, note, swatch } from "./dom.js";
+import { counted, formatMetric, formatTime, formatValue } from "./format.js";
+import { data, labelColors, lanesAreExact } from "./model.js";
+import { onChange, state, update } from "./state.js";
+import { showNextLaunch } from "./stretch.js";
+import { Table } from "./table.js";
+
+/** @type {Record<string, string>} */
+export const QUALITY_MEANINGS = {
+  measured: "Nearly all of it comes from samples in which this kernel ran alone.",
+  estimated: "It shared its samples with other kernels, and was separated from them by a fit.",
+  inseparable: "It always ran with the same others, so the samples cannot tell them apart.",
+  shared: "A process that was not recorded used the GPU too.",
+  unsampled: "No sample covers it.",
+  device: "The whole GPU's value while it ran, which cannot be divided among kernels.",
+};
+
+/** For each bit of enum caveat in src/analysis/tally.h. */
+const CAVEAT_MEANINGS = [
+  "Its DRAM traffic is low because its data sits in L2.",
+  "Its DRAM writes may be those of earlier kernels, leaving L2.",
+  "Its own writes may reach DRAM only after it has ended.",
+  "Its duration includes another process's turns on the GPU.",
+];
+
+/** @param {string} quality */
+export function qualityWord(quality) {
+  const tone =
+    quality === "measured" ? "good" : /^(inseparable|shared)$/.test(quality) ? "warn" : "soft";
+  return h("span", { class: tone, title: QUALITY_MEANINGS[quality] ?? "" }, quality);
+}
+
+/** @typedef {{metric: Metric, figure: Figure}} Reading */
+
+/** @type {Column<Reading>[]} */
+const READING_COLUMNS = [
+  {
+    title: "",
+    isText: true,
+    cell: ({ metric }) => h("span", { title: `${metric.name}: ${metric.meaning}` }, metric.title),
+  },
+  { title: "Value", cell: ({ metric, figure }) => formatMetric(figure[0], metric) },
+  {
+    title: "90% interval",
+    hint: "The true value lies in this range nine times out of ten.",
+    cell: ({ metric, figure: [, low, high] }) =>
+      `${formatValue(low, metric.unit)} – ${formatValue(high, metric.unit)}`,
+  },
+  { title: "Quality", isText: true, cell: ({ figure }) => qualityWord(figure[3]) },
+];
+
+/** @param {Row} row */
+function describeRow(row) {
+  const readings = row.figures.flatMap((figure, i) =>
+    figure ? [{ metric: data.metrics[i], figure }] : [],
+  );
+  const counts = readings.filter(({ metric }) => metric.isCount);
+  const levels = readings.filter(({ metric }) => !metric.isCount);
+  const caveats = readings.reduce((all, { figure }) => all | figure[4], 0);
+  const qualities = new Set(readings.map(({ figure }) => figure[3]));
+  const facts = [
+    counted(row.launches, "launch", "launches"),
+    row.blocks && counted(row.blocks, "block"),
+    row.medianNs && `median ${formatTime(row.medianNs)}`,
+    row.p99Ns && `99th percentile ${formatTime(row.p99Ns)}`,
+  ];
+  return [
+    note(facts.filter(Boolean).join(" · ")),
+    row.verdict && h("p", {}, "Verdict: ", h("b", {}, row.verdict)),
+    row.tiedWith.length > 0 &&
+      h("p", { class: "warn" }, `Cannot be told apart from ${row.tiedWith.join(", ")}.`),
+    CAVEAT_MEANINGS.map((text, bit) => (caveats >> bit) % 2 > 0 && h("p", { class: "warn" }, text)),
+    levels.length > 0 && [
+      h("h3", {}, "While it ran, over the whole page"),
+      new Table(READING_COLUMNS).show(levels),
+    ],
+    counts.length > 0 && [
+      h("h3", {}, "Counts for one launch"),
+      new Table(READING_COLUMNS).show(counts),
+    ],
+    !readings.length && note("This page has no counter figures for it."),
+    [...qualities].map((quality) => note(qualityWord(quality), `: ${QUALITY_MEANINGS[quality]}`)),
+    h("p", {}, h("code", {}, row.fullName)),
+  ];
+}
+
+export function makeDetail() {
+  const node = h("aside", { id: "detail", "aria-label": "Selected kernel" });
+  const actions = [
+    lanesAreExact && button("Previous launch", () => showNextLaunch(-1), { title: "P" }),
+    lanesAreExact && button("Next launch", () => showNextLaunch(1), { title: "N" }),
+    button("Close", () => update({ row: -1 }), { title: "Esc" }),
+  ];
+  onChange(["row"], () => {
+    const row = data.rows[state.row];
+    node.hidden = !row;
+    if (!row) return;
+    fill(
+      node,
+      h("h2", {}, swatch(labelColors[state.row]), row.name),
+      h("div", { class: "buttons" }, actions),
+      describeRow(row),
+    );
+  });
+  return node;
+}

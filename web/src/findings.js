@@ -1,0 +1,179 @@
+// The few things that matter most, in words. Each finder gives a finding or null.
+import { button, byId, fill, h } from "./dom.js";
+import { counted, formatShare, formatTime, formatValue, shorten } from "./format.js";
+import { data, rowValue } from "./model.js";
+import { aloneOf, slowdownOf } from "./overlap.js";
+import { showOneStep, splitTotalNs } from "./splits.js";
+import { update } from "./state.js";
+
+const MAX_FINDINGS = 4;
+const NAME_IN_TEXT = 48;
+const NOTABLE_SHARE = 0.1; // of the time
+const NOTABLE_SLOWDOWN = 1.2;
+const MIN_LOST_SHARE = 0.02; // of all kernel time, to a partner
+
+/** @typedef {{title: string, text: string, open: () => void, warns?: boolean} | null} Finding */
+
+function kernelTimeNs() {
+  return data.rows.reduce((total, row) => total + row.timeNs, 0);
+}
+
+/** @returns {Finding} */
+function findDamage() {
+  const { complete, dropped_launches, warnings } = data.health;
+  if (complete && !dropped_launches && data.curves.length && data.rows.length) return null;
+  const lacking = data.rows.length ? "No counters were sampled" : "No launches were recorded";
+  const title = !complete
+    ? "The recording is incomplete"
+    : dropped_launches
+      ? "Some launches were lost"
+      : lacking;
+  return {
+    title,
+    text: shorten(warnings[0] ?? "", 160),
+    open: () => update({ tab: "Health" }),
+    warns: true,
+  };
+}
+
+/** @returns {Finding} */
+function findStraggler() {
+  const worst = data.communication?.communicators[0];
+  if (!worst?.straggler) return null;
+  return {
+    title: `The others wait for ${worst.straggler.label}`,
+    text: shorten(worst.text, 200),
+    open: () => update({ tab: "Ranks" }),
+    warns: true,
+  };
+}
+
+/** @returns {Finding} */
+function findStep() {
+  const steps = data.steps[0];
+  if (!steps) return null;
+  const total = splitTotalNs(steps);
+  const parts = Object.entries({
+    compute: steps.compute_ns,
+    "exposed communication": steps.exposed_communication_ns,
+    copies: steps.copy_ns,
+    idle: steps.idle_ns,
+  });
+  const split = parts
+    .filter(([, ns]) => ns >= total / 200)
+    .map(([name, ns]) => `${formatShare(ns, total)} ${name}`);
+  const whose = data.steps.length > 1 ? `On ${steps.label}: ` : "";
+  const busy = `The GPU is busy ${formatShare(total - steps.idle_ns, total)} of the time`;
+  return {
+    title: steps.steps ? `A step takes ${formatTime(steps.median_ns)}` : busy,
+    text: `${whose}${split.join(", ")}${steps.steps ? `, over ${counted(steps.steps, "step")}` : ""}.`,
+    open: () => {
+      showOneStep(steps);
+      update({ tab: "Steps" });
+    },
+  };
+}
+
+/** @returns {Finding} */
+function findIdleness() {
+  const steps = data.steps[0];
+  if (!steps?.steps || steps.idle_ns < NOTABLE_SHARE * splitTotalNs(steps)) return null;
+  const gap = [...steps.gaps].sort((a, b) => b.total_ns - a.total_ns)[0];
+  const lostNs = gap ? gap.total_ns / steps.steps : 0;
+  const text =
+    lostNs > steps.idle_ns / 4
+      ? `${formatTime(lostNs)} of each step pass before ${shorten(gap.after.short_name, NAME_IN_TEXT)} starts${gap.cause_text ? `: ${gap.cause_text}` : ""}.`
+      : "It is spread over many short gaps, as when the host cannot launch fast enough.";
+  const title = `The GPU is idle ${formatShare(steps.idle_ns, splitTotalNs(steps))} of each step`;
+  return { title, text, open: () => update({ tab: "Steps" }), warns: true };
+}
+
+/** @returns {Finding} */
+function findRivalry() {
+  /** @param {Beside} beside */
+  const lostNs = (beside) => beside.timeNs * (1 - 1 / slowdownOf(beside));
+  const slowed = data.overlap.besides.filter(
+    (b) => data.rows[b.row].kind === "kernel" && slowdownOf(b) >= NOTABLE_SLOWDOWN,
+  );
+  const worst = slowed.sort((a, b) => lostNs(b) - lostNs(a))[0];
+  if (!worst || lostNs(worst) < MIN_LOST_SHARE * kernelTimeNs()) return null;
+  const [before, after] = [aloneOf(worst)?.hitRate ?? NaN, worst.hitRate ?? NaN];
+  const hits =
+    worst.quality !== "inseparable" && before - after >= 10
+      ? `, and its L2 hit rate falls from ${formatValue(before, "%")} to ${formatValue(after, "%")}`
+      : "";
+  return {
+    title: `Overlap makes a kernel ${slowdownOf(worst).toFixed(1)} times slower`,
+    text: `${shorten(data.rows[worst.row].name, NAME_IN_TEXT)} takes that much longer beside ${shorten(worst.partners.join(" + "), NAME_IN_TEXT)}${hits}.`,
+    open: () => update({ tab: "Overlap", row: worst.row }),
+  };
+}
+
+/** @returns {Finding} */
+function findTopKernel() {
+  /** @type {Map<string, number>} */
+  const times = new Map();
+  for (const row of data.rows)
+    if (row.kind !== "rest") times.set(row.name, (times.get(row.name) ?? 0) + row.timeNs);
+  const [name, timeNs] = [...times].sort((a, b) => b[1] - a[1])[0] ?? [];
+  const sizes = data.rows.filter((row) => row.name === name);
+  if (!sizes.length) return null;
+  const known = sizes.filter((row) => rowValue(row, "dram_bandwidth") >= 0);
+  const rate =
+    known.reduce((sum, row) => sum + rowValue(row, "dram_bandwidth") * row.timeNs, 0) /
+    known.reduce((sum, row) => sum + row.timeNs, 0);
+  const facts = [
+    sizes.length > 1 && `has ${sizes.length} rows below`,
+    known.length && `moves ${formatValue(rate, "B/s")} to and from DRAM`,
+    sizes.every((row) => row.verdict === sizes[0].verdict) &&
+      sizes[0].verdict &&
+      `is ${sizes[0].verdict}`,
+  ].filter(Boolean);
+  return {
+    title: `One kernel takes ${formatShare(timeNs, kernelTimeNs())} of the GPU's work`,
+    text: `${shorten(name, NAME_IN_TEXT)} ${facts.join(" and ") || `runs for ${formatTime(timeNs)} in all`}.`,
+    open: () => update({ tab: "Kernels", row: data.rows.indexOf(sizes[0]) }),
+  };
+}
+
+/** @returns {Finding} */
+function findBottleneck() {
+  /** @type {Map<string, number>} */
+  const times = new Map();
+  for (const { verdict, timeNs } of data.rows)
+    if (verdict) times.set(verdict, (times.get(verdict) ?? 0) + timeNs);
+  const shares = [...times]
+    .sort((a, b) => b[1] - a[1])
+    .map(([verdict, ns]) => [formatShare(ns, kernelTimeNs()), verdict]);
+  if (!shares.length || Math.max(...times.values()) < NOTABLE_SHARE * kernelTimeNs()) return null;
+  const [[share, verdict], ...rest] = shares;
+  return {
+    title: `${share} of the work is ${verdict}`,
+    text: rest.length
+      ? `By kernel time. Then: ${rest.map((entry) => entry.join(" ")).join("; ")}.`
+      : "By kernel time.",
+    open: () =>
+      update({ tab: "Kernels", row: data.rows.findIndex((row) => row.verdict === verdict) }),
+  };
+}
+
+export function mountFindings() {
+  const finders = [
+    findDamage,
+    findStraggler,
+    findStep,
+    findIdleness,
+    findRivalry,
+    findBottleneck,
+    findTopKernel,
+  ];
+  const cards = finders
+    .flatMap((find) => find() ?? [])
+    .slice(0, MAX_FINDINGS)
+    .map(({ title, text, open, warns }) =>
+      button([h("b", {}, title), h("span", {}, text)], open, {
+        class: warns ? "finding warn" : "finding",
+      }),
+    );
+  fill(byId("findings"), cards);
+}

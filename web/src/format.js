@@ -1,0 +1,103 @@
+// Numbers in words. Nothing here depends on the locale, and what is missing reads as a dash.
+
+const DASH = "–";
+const PREFIXES = ["", "k", "M", "G", "T", "P"];
+const TIME_UNITS = ["ns", "µs", "ms", "s"];
+
+/** @param {number} value */
+function threeDigits(value) {
+  if (value === 0) return "0";
+  return value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
+}
+
+/**
+ * @param {number | null} value
+ * @param {string[]} units each a thousand times the one before
+ */
+function scaled(value, units) {
+  if (value === null || !Number.isFinite(value)) return DASH;
+  let step = 0;
+  for (; value >= 999.5 && step < units.length - 1; step++) value /= 1000;
+  const digits = step === 0 && Number.isInteger(value) ? String(value) : threeDigits(value);
+  return `${digits} ${units[step]}`.trim();
+}
+
+/** @param {number | null} ns */
+export function formatTime(ns) {
+  return scaled(ns, TIME_UNITS);
+}
+
+/**
+ * A moment of the run, with as many digits as tell it from one `grainNs` later.
+ * @param {number} ns
+ * @param {number} grainNs
+ */
+export function formatMoment(ns, grainNs) {
+  return `${(ns / 1e9).toFixed(Math.min(Math.max(Math.ceil(9 - Math.log10(grainNs)), 0), 9))} s`;
+}
+
+/** @param {number} count */
+export function formatCount(count) {
+  return String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+/**
+ * @param {number} count
+ * @param {string} one
+ * @param {string} many
+ */
+export function counted(count, one, many = `${one}s`) {
+  return `${formatCount(count)} ${count === 1 ? one : many}`;
+}
+
+/**
+ * @param {number | null} value
+ * @param {string} unit
+ */
+export function formatValue(value, unit) {
+  if (value === null || !Number.isFinite(value)) return DASH;
+  if (unit === "%") return `${value.toFixed(value > 0 && value < 9.95 ? 1 : 0)}%`;
+  if (unit === "bytes") return formatValue(value, "B");
+  if (unit === "ns") return formatTime(value);
+  if (/^(W|MHz|°?C)$/.test(unit)) return `${value.toFixed(0)} ${unit}`;
+  const joint = /^(B|FLOP)(\/s)?$/.test(unit) ? "" : " ";
+  return scaled(
+    value,
+    PREFIXES.map((prefix) => `${prefix}${joint}${unit}`.trim()),
+  );
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+export function formatShare(part, whole) {
+  return formatValue((100 * part) / whole, "%");
+}
+
+/**
+ * @param {number | null} value
+ * @param {Metric} metric
+ */
+export function formatMetric(value, metric) {
+  return (metric.isBound && Number.isFinite(value) ? "≤ " : "") + formatValue(value, metric.unit);
+}
+
+/**
+ * Makes control characters, and those that turn text around, visible.
+ * @param {string} text
+ */
+export function printable(text) {
+  return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) => {
+    const code = character.charCodeAt(0);
+    return code < 32 ? String.fromCharCode(0x2400 + code) : "\ufffd";
+  });
+}
+
+/**
+ * @param {string} text
+ * @param {number} length
+ */
+export function shorten(text, length) {
+  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
+}

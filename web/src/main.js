@@ -1,0 +1,74 @@
+// Puts the page together. mk/web.mk joins the modules into one script, in the order that it lists.
+import { button, byId, fill, h } from "./dom.js";
+import { mountFindings } from "./findings.js";
+import { counted, formatTime } from "./format.js";
+import { healthInBrief, healthPanel } from "./health.js";
+import { kernelsPanel } from "./kernels.js";
+import { data } from "./model.js";
+import { overlapPanel } from "./overlap.js";
+import { rooflinePanel } from "./roofline.js";
+import { ranksPanel, showOneStep, stepsPanel } from "./splits.js";
+import { onChange, state, update } from "./state.js";
+import { mountTimeline } from "./timeline.js";
+
+function mountHeader() {
+  const names = [...new Set(data.gpus.map((gpu) => gpu.name))].filter(Boolean).join(", ");
+  const launches = data.rows.reduce((total, row) => total + row.launches, 0);
+  const facts = [
+    names && data.gpuCount > 1
+      ? `${data.gpuCount} × ${names}`
+      : names || counted(data.gpuCount, "GPU"),
+    formatTime(data.toNs - data.fromNs),
+    counted(launches, "launch", "launches"),
+  ];
+  const health = healthInBrief();
+  document.title = `${data.title} · gputap`;
+  fill(byId("title"), data.title).title = data.title;
+  fill(byId("subtitle"), facts.join(" · "));
+  fill(byId("health"), health.text).className = health.tone;
+  byId("health").addEventListener("click", () => update({ tab: "Health" }));
+}
+
+function mountTheme() {
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", ({ matches }) =>
+    update({ dark: matches }),
+  );
+  byId("theme").addEventListener("click", () => update({ dark: !state.dark }));
+  onChange(["dark"], () => {
+    document.documentElement.dataset.theme = state.dark ? "dark" : "light";
+    fill(byId("theme"), state.dark ? "Light" : "Dark");
+  });
+}
+
+/**
+ * A panel is built when it is first opened.
+ * @param {string} name
+ * @param {() => Content} build
+ */
+function addTab(name, build) {
+  const tab = byId("tabs").appendChild(button(name, () => update({ tab: name }), { role: "tab" }));
+  const panel = byId("panels").appendChild(h("div", { role: "tabpanel", "aria-label": name }));
+  onChange(["tab"], () => {
+    tab.setAttribute("aria-selected", String(state.tab === name));
+    panel.hidden = state.tab !== name;
+    if (!panel.hidden && !panel.firstChild) fill(panel, build());
+  });
+}
+
+function mountTabs() {
+  const { communication } = data;
+  addTab("Kernels", kernelsPanel);
+  addTab("Steps", stepsPanel);
+  addTab("Overlap", overlapPanel);
+  if (communication) addTab("Ranks", () => ranksPanel(communication));
+  addTab("Roofline", rooflinePanel);
+  addTab("Health", healthPanel);
+}
+
+mountTheme();
+mountHeader();
+mountFindings();
+mountTabs();
+mountTimeline();
+byId("zoom-step").hidden = !data.steps[0]?.steps;
+byId("zoom-step").addEventListener("click", () => showOneStep(data.steps[0]));

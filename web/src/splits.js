@@ -1,0 +1,183 @@
+// The Steps and Ranks tabs: time divided into compute, communication, copies and idle.
+import { byId, h, note, swatch } from "./dom.js";
+import { formatCount, formatMoment, formatShare, formatTime, formatValue } from "./format.js";
+import { data } from "./model.js";
+import { showAround, showStretch } from "./state.js";
+import { numberColumn, Table, textColumn } from "./table.js";
+
+const MAX_GAP_ROWS = 30;
+
+/** @type {{title: string, color: string, hint: string, ns: (split: TimeSplit) => number}[]} */
+const SPLIT_PARTS = [
+  {
+    title: "Compute",
+    color: "compute",
+    hint: "Kernels ran, with no communication beside them.",
+    ns: (s) => s.compute_ns - s.overlap_ns,
+  },
+  {
+    title: "Both",
+    color: "overlap",
+    hint: "Communication was hidden behind compute.",
+    ns: (s) => s.overlap_ns,
+  },
+  {
+    title: "Exposed communication",
+    color: "exposed",
+    hint: "Only NCCL ran: transfers, or waiting for other ranks.",
+    ns: (s) => s.exposed_communication_ns,
+  },
+  { title: "Copies", color: "copy", hint: "Only copies and memsets ran.", ns: (s) => s.copy_ns },
+  {
+    title: "Idle",
+    color: "idle",
+    hint: "Nothing of this process ran on the GPU.",
+    ns: (s) => s.idle_ns,
+  },
+];
+
+/** @param {TimeSplit} split */
+export function splitTotalNs(split) {
+  return SPLIT_PARTS.reduce((total, part) => total + part.ns(split), 0);
+}
+
+/**
+ * @param {TimeSplit[]} splits
+ * @returns {Column<TimeSplit>[]}
+ */
+function splitColumns(splits) {
+  const parts = SPLIT_PARTS.filter((part) => splits.some((split) => part.ns(split) > 0));
+  /** @param {TimeSplit} split */
+  const bar = (split) =>
+    parts.map(({ title, color, ns }) =>
+      h("div", {
+        title,
+        style: `flex:${ns(split) / splitTotalNs(split)};background:var(--${color})`,
+      }),
+    );
+  const numbers = parts.map(({ title, color, hint, ns }) => ({
+    title,
+    hint,
+    sortBy: ns,
+    /** @param {TimeSplit} split */
+    cell: (split) => [
+      swatch(`var(--${color})`),
+      `${formatTime(ns(split))} (${formatShare(ns(split), splitTotalNs(split))})`,
+    ],
+  }));
+  return [{ title: "", cell: (split) => h("div", { class: "stack" }, bar(split)) }, ...numbers];
+}
+
+/** @param {Steps} steps */
+export function showOneStep({ first_ns, median_ns }) {
+  if (first_ns !== null && median_ns !== null) showStretch(first_ns, first_ns + median_ns);
+}
+
+/** @param {StepGap} gap */
+export function showGap(gap) {
+  showAround(gap.start_ns, gap.longest_ns);
+  byId("timeline").scrollIntoView({ block: "nearest" });
+}
+
+function gapTable() {
+  const gaps = data.steps.flatMap(({ label, gaps: own }) => own.map((gap) => ({ ...gap, label })));
+  const explained = gaps.some((gap) => gap.cause_text);
+  /** @type {Column<(typeof gaps)[0]>[]} */
+  const columns = [
+    numberColumn("Longest", (gap) => gap.longest_ns, formatTime),
+    numberColumn(
+      "At",
+      (gap) => gap.start_ns,
+      (ns) => formatMoment(ns, 1e5),
+    ),
+    numberColumn("Times", (gap) => gap.count, formatCount),
+    numberColumn("In all", (gap) => gap.total_ns, formatTime),
+    textColumn("Before the gap", (gap) => gap.before.short_name),
+    textColumn("After the gap", (gap) => gap.after.short_name),
+  ];
+  if (data.steps.length > 1) columns.unshift(textColumn("Of", (gap) => gap.label));
+  if (explained) columns.push(textColumn("Cause", (gap) => gap.cause_text ?? "unknown"));
+  gaps.sort((a, b) => b.longest_ns - a.longest_ns);
+  return (
+    gaps.length > 0 && [
+      h("h3", {}, "Longest idle gaps"),
+      note(
+        "Click one to see it. ",
+        !explained && "Record with --print-api-trace to learn their causes.",
+      ),
+      new Table(columns, { choose: showGap, sortedBy: "Longest" }).show(
+        gaps.slice(0, MAX_GAP_ROWS),
+      ),
+    ]
+  );
+}
+
+export function stepsPanel() {
+  if (!data.steps.length) return note("No launches were recorded here.");
+  /** @type {Column<Steps>[]} */
+  const columns = [
+    textColumn("", (steps) => steps.label),
+    numberColumn(
+      "Steps",
+      (steps) => steps.steps,
+      (count) => (count ? formatCount(count) : "none found"),
+    ),
+    numberColumn("Median", (steps) => steps.median_ns, formatTime),
+    numberColumn("Launches", (steps) => steps.launches, formatCount),
+    ...splitColumns(data.steps),
+  ];
+  return [
+    note(
+      "A step is the sequence of launches that keeps repeating. Times are means for one step, without warm-up; where nothing repeats, they are of the whole timeline.",
+    ),
+    new Table(columns, { choose: showOneStep }).show(data.steps),
+    gapTable(),
+  ];
+}
+
+/** @type {Column<Collective>[]} */
+const COLLECTIVE_COLUMNS = [
+  textColumn("Operation", (c) => c.operation),
+  numberColumn(
+    "Ranks",
+    (c) => c.ranks,
+    (ranks) => formatValue(ranks, ""),
+  ),
+  numberColumn(
+    "Size",
+    (c) => c.bytes,
+    (bytes) => formatValue(bytes, "B"),
+  ),
+  numberColumn("Calls", (c) => c.calls, formatCount, "Summed over the ranks."),
+  numberColumn("Mean time", (c) => c.time_ns, formatTime, "With the wait for other ranks."),
+  numberColumn("Transfer", (c) => c.transfer_ns, formatTime, "On the rank that waited least."),
+  numberColumn(
+    "Bus bandwidth",
+    (c) => c.bus_bytes_per_s,
+    (rate) => formatValue(rate, "B/s"),
+    "As nccl-tests reckons it.",
+  ),
+];
+
+/** @param {Communication} communication */
+export function ranksPanel({ communicators, ranks, collectives, notes }) {
+  const named = communicators.filter(({ straggler }) => straggler);
+  const late = new Set(named.map(({ straggler }) => straggler?.label));
+  /** @type {Column<TimeSplit>} */
+  const who = {
+    title: "",
+    isText: true,
+    cell: ({ label }) => [label, late.has(label) && h("b", { class: "warn" }, " late")],
+  };
+  return [
+    (named.length ? named : communicators)
+      .slice(0, 5)
+      .map(({ text, straggler }) => h("p", { class: straggler ? "warn" : "" }, text)),
+    new Table([who, ...splitColumns(ranks)]).show(ranks),
+    collectives.length > 0 && [
+      h("h3", {}, "Collectives"),
+      new Table(COLLECTIVE_COLUMNS).show(collectives),
+    ],
+    notes.map((text) => note(text)),
+  ];
+}

@@ -1,0 +1,231 @@
+// What src/output/html*.c puts into the page. Times are nanoseconds from the job's start, and a
+// negative index means none. Packed fields are base64; decode.js says what is in them.
+
+interface PageData {
+  title: string;
+  version: string;
+  /** The recording as a shell word, for commands that the page suggests. */
+  recording: string;
+  fromNs: number;
+  toNs: number;
+  health: Health;
+  facts: [string, string][];
+  gpuCount: number;
+  /** Those with curves and lanes. */
+  gpus: Gpu[];
+  gaps: Gap[];
+  metrics: Metric[];
+  rows: Row[];
+  /** Of ranges and calls. A mark's label counts through `rows`, then through these. */
+  hostNames: string[];
+  curves: PackedCurve[];
+  lanes: PackedLane[];
+  cells: PackedCells;
+  overlap: { besides: Beside[]; pairs: Pair[]; cut: boolean };
+  communication: Communication | null;
+  steps: Steps[];
+}
+
+interface Health {
+  complete: boolean;
+  dropped_launches: number;
+  counter_coverage: number | null;
+  warnings: string[];
+}
+
+interface Gpu {
+  index: number;
+  label: string;
+  name: string;
+  peakDram: number;
+}
+
+interface Gap {
+  startNs: number;
+  endNs: number;
+  gpu: number;
+  /** What is missing in it. */
+  of: "samples" | "launches";
+  text: string;
+}
+
+interface Metric {
+  name: string;
+  title: string;
+  unit: string;
+  meaning: string;
+  isCount: boolean;
+  isBound: boolean;
+  /** The metric by which means of this ratio are weighted. */
+  weight: number;
+}
+
+type Figure = [
+  value: number,
+  low: number | null,
+  high: number | null,
+  quality: string,
+  caveats: number,
+];
+
+interface Row {
+  name: string;
+  fullName: string;
+  kind: "kernel" | "nccl" | "copy" | "graph" | "rest";
+  blocks: number;
+  launches: number;
+  timeNs: number;
+  medianNs: number | null;
+  p99Ns: number | null;
+  verdict: string | null;
+  tiedWith: string[];
+  /** For each metric. Empty where the page had no room. */
+  figures: (Figure | null)[];
+}
+
+interface PackedCurve {
+  gpu: number;
+  binNs: number;
+  metrics: number[];
+  count: number;
+  breaks: [number, number][];
+  points: string;
+}
+
+interface PackedLane {
+  kind: "stream" | "ranges" | "calls";
+  owner: string;
+  gpu: number;
+  number: number;
+  binNs: number;
+  count: number;
+  marks: string;
+}
+
+interface PackedCells {
+  binNs: number;
+  metrics: number[];
+  count: number;
+  bytes: string;
+}
+
+interface Beside {
+  row: number;
+  partners: string[];
+  launches: number;
+  timeNs: number;
+  dram: number | null;
+  hitRate: number | null;
+  quality: string;
+}
+
+interface Pair {
+  a: string;
+  b: string;
+  timeNs: number;
+}
+
+// The next ones are as in `report --json`.
+
+interface TimeSplit {
+  label: string;
+  compute_ns: number;
+  overlap_ns: number;
+  exposed_communication_ns: number;
+  copy_ns: number;
+  idle_ns: number;
+}
+
+interface Communication {
+  notes: string[];
+  ranks: TimeSplit[];
+  collectives: Collective[];
+  communicators: { verdict: string; text: string; straggler: { label: string } | null }[];
+}
+
+interface Collective {
+  operation: string;
+  ranks: number | null;
+  bytes: number;
+  calls: number;
+  time_ns: number;
+  transfer_ns: number;
+  bus_bytes_per_s: number | null;
+}
+
+interface Steps extends TimeSplit {
+  steps: number;
+  first_ns: number | null;
+  median_ns: number | null;
+  launches: number;
+  gaps: StepGap[];
+}
+
+interface StepGap {
+  before: { short_name: string };
+  after: { short_name: string };
+  count: number;
+  total_ns: number;
+  longest_ns: number;
+  start_ns: number;
+  cause_text: string | null;
+}
+
+// Unpacked.
+
+/** Stretches of time in order, none overlapping the next. */
+interface Spans {
+  start: Float64Array;
+  end: Float64Array;
+}
+
+interface Series extends Spans {
+  gpu: number;
+  metric: number;
+  mean: Float32Array;
+  low: Float32Array;
+  high: Float32Array;
+  weight: Float32Array | null;
+}
+
+interface Track extends Spans {
+  label: Uint16Array;
+  /** Of a bin, the share that was busy; null where marks are single launches. */
+  busy: Float32Array | null;
+}
+
+interface Lane {
+  source: PackedLane;
+  tracks: Track[];
+}
+
+interface Cells {
+  start: Float64Array;
+  row: Uint16Array;
+  launches: Float64Array;
+  timeNs: Float64Array;
+  quality: Uint8Array;
+  /** For each of PackedCells.metrics. */
+  values: Float32Array[];
+}
+
+/** A row of the kernel table, for some stretch of time. */
+interface Sum {
+  row: number;
+  launches: number;
+  timeNs: number;
+  /** For each of PackedCells.metrics; NaN is missing. */
+  values: number[];
+  quality: string;
+}
+
+interface Column<T> {
+  title: string;
+  hint?: string;
+  /** Left-aligned, and sorted from A to Z first. */
+  isText?: boolean;
+  cell: (item: T) => Content;
+  sortBy?: (item: T) => number | string;
+}
+
+type Content = Node | string | null | false | Content[];

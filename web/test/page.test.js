@@ -1,0 +1,228 @@
+// Drives exported pages in Chromium from file://. tests/e2e/test_page.py makes them and runs this.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { after, test } from "node:test";
+import { launchBrowser, openPage } from "./browser.js";
+
+const folder = process.env.PAGES;
+const browser = await launchBrowser();
+after(() => browser.close());
+
+/** @typedef {import("playwright-core").Page} Page */
+
+/**
+ * Every test also fails on a console error, a dialog or a request for anything but the page.
+ * @param {string} title
+ * @param {string} name
+ * @param {(page: Page) => Promise<void>} body
+ */
+function pageTest(title, name, body) {
+  test(title, async () => {
+    const { page, problems } = await openPage(browser, `${folder}/${name}.html`);
+    await body(page);
+    for (const tab of await page.getByRole("tab").all()) {
+      await tab.click();
+      await settle(page);
+    }
+    assert.deepEqual(problems, []);
+    await page.close();
+  });
+}
+
+/** @param {Page} page */
+function settle(page) {
+  return page.evaluate(
+    () => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))),
+  );
+}
+
+/**
+ * @param {Page} page
+ * @param {string} selector
+ * @param {string | RegExp} text
+ */
+function see(page, selector, text) {
+  return page.locator(selector).filter({ hasText: text }).first().waitFor();
+}
+
+/**
+ * @param {Page} page
+ * @param {string} title
+ */
+async function column(page, title) {
+  const index = (await page.locator("#kernels th").allTextContents()).indexOf(title);
+  return page.locator(`#kernels td:nth-child(${index + 1})`).allTextContents();
+}
+
+/**
+ * Moves the pointer to this share of the time axis, at the height of an element.
+ * @param {Page} page
+ * @param {string} selector
+ * @param {number} share
+ */
+async function point(page, selector, share) {
+  const axis = await page.locator("#ruler").boundingBox();
+  const box = await page.locator(selector).first().boundingBox();
+  assert(axis && box);
+  await page.mouse.move(axis.x + share * axis.width, box.y + box.height / 2);
+}
+
+/**
+ * @param {Page} page
+ * @param {number} from
+ * @param {number} to
+ */
+async function drag(page, from, to) {
+  await point(page, "#ruler", from);
+  await page.mouse.down();
+  await point(page, "#ruler", to);
+  await page.mouse.up();
+  await settle(page);
+}
+
+/**
+ * The greatest opacity, 0 to 255, in a strip of the first lane.
+ * @param {Page} page
+ * @param {number} share
+ */
+async function opacityAt(page, share) {
+  await settle(page);
+  return page.evaluate((at) => {
+    const canvas = /** @type {HTMLCanvasElement} */ (document.querySelector("canvas[data-tracks]"));
+    const strip = canvas.getContext("2d")?.getImageData(at * canvas.width, 0, 8, canvas.height);
+    return Math.max(...(strip?.data.filter((_, i) => i % 4 === 3) ?? []));
+  }, share);
+}
+
+// "phases" is 100 ms of load at 2 GB/s, then 100 ms of crunch at 1 GB/s; see test_page.py.
+
+pageTest("the table starts with the report's figures", "phases", async (page) => {
+  /** @type {{kernels: {short_name: string, launches: number}[]}} */
+  const { kernels } = JSON.parse(readFileSync(`${folder}/phases.json`, "utf8"));
+  assert.deepEqual(
+    await column(page, "Kernel"),
+    kernels.map((kernel) => kernel.short_name),
+  );
+  assert.deepEqual(
+    await column(page, "Launches"),
+    kernels.map((kernel) => String(kernel.launches)),
+  );
+  assert.deepEqual(await column(page, "DRAM read"), ["2.00 GB/s", "1.00 GB/s"]);
+  await see(page, ".finding", /One kernel takes 50%.*load/);
+  assert(await page.locator("#reduced").isHidden());
+});
+
+pageTest("selecting a stretch updates the table", "phases", async (page) => {
+  await drag(page, 0.111, 0.289);
+  await see(page, "#caption", "1 kernel, 10 launches in the selected");
+  assert.deepEqual(await column(page, "Kernel"), ["load"]);
+  assert.deepEqual(await column(page, "DRAM read"), ["2.00 GB/s"]);
+  await page.locator("#ruler").dblclick();
+  await see(page, "#caption", "2 kernels, 75 launches");
+});
+
+pageTest("keys and the wheel zoom and pan", "phases", async (page) => {
+  await page.keyboard.press("+");
+  await see(page, "#stretch", "100 ms from 0.0500 s");
+  await page.keyboard.press("ArrowRight");
+  await see(page, "#stretch", "100 ms from 0.0700 s");
+  await page.keyboard.press("0");
+  await see(page, "#stretch", "200 ms from 0.000 s");
+  await point(page, "#ruler", 0);
+  await page.keyboard.down("Control");
+  await page.mouse.wheel(0, -240);
+  await page.keyboard.up("Control");
+  await see(page, "#stretch", "50.0 ms from 0.0000 s");
+});
+
+pageTest("the table sorts and searches", "phases", async (page) => {
+  const heading = page.getByRole("button", { name: /^Kernel/ });
+  await heading.click();
+  assert.deepEqual(await column(page, "Kernel"), ["crunch", "load"]);
+  await heading.click();
+  assert.deepEqual(await column(page, "Kernel"), ["load", "crunch"]);
+  await page.locator("#search").pressSequentially("LOAD");
+  assert.deepEqual(await column(page, "Kernel"), ["load"]);
+});
+
+pageTest("a selected kernel lights up and shows its intervals", "phases", async (page) => {
+  assert.equal(await opacityAt(page, 0.2), 255);
+  await point(page, "canvas[data-tracks]", 0.905);
+  await see(page, "#tip", /crunch.*2.00 ms.*1.00 GB\/s/);
+  await page.mouse.down();
+  await page.mouse.up();
+  await see(page, "#detail", /crunch.*90% interval.*measured/);
+  assert((await opacityAt(page, 0.2)) < 128);
+  assert.equal(await opacityAt(page, 0.9), 255);
+  await page.keyboard.press("n");
+  await see(page, "#stretch", "30.0 ms");
+  await page.keyboard.press("Escape");
+  await page.locator("#detail").waitFor({ state: "hidden" });
+});
+
+pageTest("a gap in the samples is not drawn as zero", "phases", async (page) => {
+  await point(page, "#curves canvas", 0.2);
+  await see(page, "#tip", /DRAM read2.00 GB\/s/);
+  await point(page, "#curves canvas", 0.665);
+  await see(page, "#tip", /DRAM readnot sampled/);
+});
+
+pageTest("the theme follows the system and the button", "phases", async (page) => {
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.locator("html[data-theme=dark]").waitFor();
+  await page.getByRole("button", { name: "Light" }).click();
+  await page.locator("html[data-theme=light]").waitFor();
+});
+
+pageTest(
+  "hostile names stay text, and overlapping launches stay visible",
+  "hostile",
+  async (page) => {
+    const rows = page.locator("#kernels tbody tr");
+    assert.equal(
+      await page.locator("canvas[data-tracks]").getAttribute("data-tracks"),
+      String(await rows.count()),
+    );
+    for (const row of await rows.all()) {
+      await row.click();
+      await settle(page);
+    }
+    await page.locator("#search").fill("</script><img");
+    assert.equal(await rows.count(), 1);
+    await rows.click();
+    await see(page, "#detail code", "</script><img src=x onerror=alert(1)>");
+    assert.equal(await page.locator("img, iframe").count(), 0);
+    assert(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+  },
+);
+
+pageTest("a long run is reduced, says so and keeps its peak", "long", async (page) => {
+  await see(page, "#reduced", "Reduced");
+  const tips = [];
+  for (let share = 0.498; share < 0.502; share += 0.0005) {
+    await point(page, "#curves canvas", share);
+    await settle(page);
+    tips.push(await page.locator("#tip").textContent());
+  }
+  assert.match(tips.join(), /to 500 GB\/s/);
+  await drag(page, 0.2, 0.3);
+  await see(page, "#reduced code", /^gputap export long --from [\d.]+s --to [\d.]+s/);
+  await see(page, "#caption", /1 kernel, 8[01],\d+ launches that start from/);
+  assert.deepEqual(await column(page, "DRAM read"), ["1.00 GB/s"]);
+});
+
+pageTest("ranks are compared", "ranks", async (page) => {
+  await page.locator(".finding", { hasText: "wait for rank 1" }).click();
+  await see(page, "[aria-label=Ranks] tr", "rank 1 late");
+  assert.equal(await page.locator("canvas[data-tracks]").count(), 2);
+});
+
+pageTest("the roofline has a dot for each kernel", "recorded", async (page) => {
+  await see(page, "#lanes", "NVTX");
+  await page.getByRole("tab", { name: "Roofline" }).click();
+  await page.locator("svg circle").click();
+  await see(page, "#detail h2", "gemm");
+});
+
+pageTest("samples alone make a page", "samples", (page) => see(page, ".finding", "No launches"));
+pageTest("launches alone make a page", "launches", (page) => see(page, ".finding", "No counters"));
