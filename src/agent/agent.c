@@ -40,6 +40,7 @@ static struct {
 	struct journal journal;
 	struct window window;
 	bool broken; /* the stream has ended */
+	atomic_int exit_status;
 	atomic_bool working, stop_called;
 	atomic_bool unanswered; /* the last cudaProfilerStart opened no window */
 } agent;
@@ -86,7 +87,7 @@ static void finish(void)
 {
 	struct journal *j = &agent.journal;
 	bool was_open = agent.window.phase == WINDOW_OPEN;
-	struct end_record end = { .exit_status = -1 };
+	struct end_record end = { .exit_status = agent.exit_status };
 	struct error err;
 
 	if (was_open)
@@ -123,13 +124,15 @@ static void *work(void *unused)
 }
 
 /* Polls, rather than take a lock: exit may have been called from a signal handler. */
-static void at_exit(void)
+static void at_exit(int status, void *unused)
 {
 	int64_t deadline_ns = clock_monotonic_ns() + EXIT_WAIT_NS;
 	int saved = errno;
 
 	if (!process_is_ours() || gate_thread_is_exempt())
 		return;
+	(void)unused;
+	agent.exit_status = status & 0xff;
 	agent.window.exiting = true;
 	bell_try_ring();
 	while (agent.working && clock_monotonic_ns() < deadline_ns)
@@ -202,7 +205,7 @@ static int start_recording(const char *job_folder, const struct placement *place
 		return error_set(err, -rc, "cannot start the agent's thread");
 	}
 	pthread_detach(worker);
-	atexit(at_exit);
+	on_exit(at_exit, NULL);
 	return 0;
 }
 

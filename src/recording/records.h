@@ -37,7 +37,7 @@ struct stream_record {
 	const char *program; /* the process's short name */
 };
 
-/* The writer finished in good order. Only a supervisor knows how the program ended. */
+/* The writer finished in good order. An agent knows what its process passed to exit. */
 struct end_record {
 	int64_t time_ns;
 	int64_t exit_status; /* -1 if unknown or ended by a signal */
