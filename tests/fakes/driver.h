@@ -54,7 +54,7 @@ struct hooks {
 #define GRAPH_BIT(id) (1ULL << (id) % 64)
 
 struct driver {
-	bool initialized;
+	_Atomic bool initialized;
 	int visible_count, visible[MAX_GPUS]; /* the machine's index of each CUDA device */
 	_Atomic(const struct hooks *) hooks;
 	_Atomic uint32_t graph_count;

@@ -1,0 +1,50 @@
+"""Keeps the agent's threads busy at once. CI also runs this file under ThreadSanitizer."""
+
+from harness import wait_for
+
+THREADS = 4
+
+
+def launches(report):
+    return sum(row["launches"] for row in report["kernels"])
+
+
+def test_every_launch_of_many_threads_is_kept(machine):
+    steps = [f"threads {THREADS}", "repeat 60", "kernel count=100 time=1us", "copy time=1us"]
+    steps += ["sleep 20ms", "end", "end"]
+    machine.gputap("-o", "run", *machine.program(*steps))
+    report = machine.report("run")
+    assert launches(report) == THREADS * 6000
+    assert sum(row["launches"] for row in report["copies"]) == THREADS * 60
+    assert report["health"]["dropped_launches"] == 0
+
+
+def test_windows_open_and_close_while_threads_launch(machine):
+    windows = 3
+    steps = ["graph 0", "kernel name=node count=3 time=5us", "end", "touch ready"]
+    steps += [f"threads {THREADS}", "until done", "kernel count=20 time=5us", "replay 0", "sync"]
+    steps += ["sleep 2ms", "end", "end"]
+    run = machine.start("gputap", "-o", "run", "--paused", *machine.program(*steps))
+    pid = machine.wait_file("ready")
+
+    def flushes():
+        return sum(call.startswith("cuptiActivityFlushAll") for call in machine.calls(pid))
+
+    for _ in range(windows):
+        machine.gputap("start", "run")
+        before = flushes()
+        wait_for(lambda before=before: flushes() > before, "a flush")
+        machine.gputap("stop", "run")
+    machine.touch("done")
+    run.finish()
+    report = machine.report("run")
+    assert {row["name"] for row in report["kernels"]} == {"kernel", "node"}
+
+
+def test_ranges_and_api_calls_of_many_threads_are_kept(machine):
+    steps = ["push start", "pop"]  # NVTX's own start-up races when threads begin it together
+    steps += [f"threads {THREADS}", "repeat 300", "push step", "kernel count=5 time=1us", "pop"]
+    steps += ["sleep 2ms", "end", "end"]
+    machine.gputap("-o", "run", "--print-api-trace", *machine.program(*steps))
+    assert launches(machine.report("run")) == THREADS * 1500
+    assert "step" in machine.gputap("report", "run", "--by", "range").out
