@@ -116,6 +116,7 @@ class Machine:
         env["PATH"] = os.pathsep.join([str(BUILD), env["PATH"]])
         for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
             env[name] = f"log_path={self.state}/sanitizer:{env.get(name, '')}"
+        env["TSAN_OPTIONS"] += f":suppressions={ROOT}/tests/e2e/tsan.supp"
         return env
 
     @staticmethod

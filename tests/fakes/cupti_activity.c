@@ -201,12 +201,12 @@ void activity_range(const char *name, uint32_t id)
 
 void activity_finalize(void)
 {
+	cupti_driver()->broken_graphs |= lapsed_graphs;
 	for (int kind = 0; kind < CUPTI_ACTIVITY_KIND_COUNT; kind++)
 		enabled[kind] = false;
 	buffers_flush(true);
 	buffers_register(NULL, NULL);
 	has_device_buffers = knows_whole_graphs = false;
-	cupti_driver()->broken_graphs |= lapsed_graphs;
 	traced_graphs = lapsed_graphs = 0;
 }
 

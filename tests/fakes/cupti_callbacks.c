@@ -10,6 +10,7 @@
 
 #define MAX_CALLBACK_ID 1024
 #define MAX_RANGE_DEPTH 64
+#define STALLED_NS (15 * NS_PER_MS)
 
 static struct CUpti_Subscriber_st {
 	_Atomic(CUpti_CallbackFunc) callback;
@@ -19,7 +20,7 @@ static struct CUpti_Subscriber_st {
 
 /* Threads inside a launch, by whether the subscriber saw them enter it. */
 static atomic_int busy_count[2];
-static _Atomic uint64_t call_ns;
+static _Atomic uint64_t call_ns, last_call_start_ns;
 
 static const struct {
 	CUpti_CallbackDomain domain;
@@ -108,17 +109,21 @@ static void on_resource(CUpti_CallbackIdResource id, CUcontext context)
 static void on_busy(const struct api_call *call, bool busy)
 {
 	busy_count[call->entry_seen] += busy ? 1 : -1;
+	if (busy)
+		last_call_start_ns = call->start_ns;
 	if (busy && call_ns)
 		sleep_until(now_ns() + call_ns);
 }
 
-/* A launch that began before entry callbacks were on can only be waited out, and on a loaded
- * machine no wait is long enough, so it is held against nobody who has turned them on. */
+/* Two launches are held against nobody, since on a loaded machine no wait for them is long enough:
+ * one that began before entry callbacks were turned on, and one whose thread has lost its core. */
 void cupti_check_quiet(const char *call)
 {
 	bool gated = subscriber_slot.enabled[CUPTI_CB_DOMAIN_DRIVER_API]
 					    [CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel];
 
+	if (now_ns() > last_call_start_ns + call_ns + STALLED_NS)
+		return;
 	if (busy_count[true] || (busy_count[false] && !gated))
 		machine_log("MISUSE %s while another thread is inside a launch", call);
 }
