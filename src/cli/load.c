@@ -73,6 +73,15 @@ static int compile_pattern(struct loaded *l, const char *text, struct error *err
 	return error_say(err, EINVAL, "--kernels %s is no regular expression: %s", text, reason);
 }
 
+int load_check_kernels(const char *text, struct error *err)
+{
+	struct loaded l = { 0 };
+	int rc = compile_pattern(&l, text, err);
+
+	load_free(&l);
+	return rc;
+}
+
 static void show_progress(void *context, double done)
 {
 	struct loaded *l = context;

@@ -59,6 +59,9 @@ struct loaded {
 	bool shows_progress;
 };
 
+/* What load_job would say about --kernels, for `record` to say before the program starts. */
+int load_check_kernels(const char *text, struct error *err);
+
 /* Fills all of the view but its summary, and the request's span, filter and progress. */
 int load_job(struct loaded *l, const struct load_settings *settings, const struct operands *paths,
 	     struct error *err);

@@ -12,9 +12,11 @@
 
 #include "base/buf.h"
 #include "base/error.h"
+#include "cli/load.h"
 #include "cli/verbs.h"
 #include "control/message.h"
 #include "metrics/metrics.h"
+#include "output/text.h"
 #include "supervise/selection.h"
 #include "supervise/supervise.h"
 
@@ -43,8 +45,7 @@ static void say_as_comment(const char *line)
 {
 	struct buf safe = { 0 };
 
-	for (; *line; line++)
-		buf_add_char(&safe, (char)((unsigned char)*line < ' ' ? ' ' : *line));
+	text_terminal(&safe, line);
 	dprintf(STDERR_FILENO, "==%d== %s\n", getpid(), buf_text(&safe));
 	buf_free(&safe);
 }
@@ -138,7 +139,7 @@ static void plan_summary(const struct record_settings *s, struct request *r)
 			 per_gpu ? "gpu" : "range");
 	add_report_words(r, s->kernels != NULL, "--kernels", s->kernels);
 	add_report_words(r, s->time_unit >= 0, "--time-unit",
-			 record_time_units[MAX(s->time_unit, 0)]);
+			 load_time_units[MAX(s->time_unit, 0)]);
 	add_report_words(r, !s->demangling, "--demangling", "off");
 	r->plan.report_options = (char **)r->report_words;
 	r->plan.summarizes = asked || has_trace || s->print_gpu_summary || s->print_api_summary ||
@@ -233,6 +234,8 @@ static int make_plan(struct record_settings *s, char **program, struct request *
 		rc = plan_metrics(s, r, err);
 	if (rc == 0)
 		rc = plan_places(s, r, err);
+	if (rc == 0 && s->kernels)
+		rc = load_check_kernels(s->kernels, err);
 	plan_features(s, r);
 	plan_summary(s, r);
 	if (rc == 0 && vec_push(&r->notes, NULL) < 0)

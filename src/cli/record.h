@@ -45,7 +45,6 @@ struct record_settings {
 
 extern const struct verb verb_record;
 extern const struct option_spec record_options[];
-extern const char *const record_time_units[];
 
 /* record_running.c: --pid. False if the process is not under gputap; else sets *status. */
 bool record_in_running_job(const struct plan *plan, int *status);

@@ -1,4 +1,5 @@
 /* record_options.c: the options of `record`: its own, then those of nvprof and Nsight Compute. */
+#include "cli/load.h"
 #include "cli/record.h"
 
 #define AT(member) .offset = offsetof(struct record_settings, member)
@@ -14,8 +15,6 @@
 #define ALL_CHILDREN "all of the program's processes are always recorded"
 #define NO_SOURCE "gputap has no figures for single lines of source"
 #define OWN_BUFFERS "gputap sizes its buffers itself"
-
-const char *const record_time_units[] = { "s", "ms", "us", "ns", "col", "auto", NULL };
 
 const struct option_spec record_options[] = {
 	{ VALUE("output", OPTION_PATH, output, "DIR"), .letter = 'o',
@@ -73,7 +72,7 @@ const struct option_spec record_options[] = {
 	  .help = "the summary, also beside a trace or with --quiet" },
 	{ FLAG("print-summary-per-gpu", per_gpu) },
 	{ CHOICE("time-unit", time_unit), .letter = 'u', .aliases = "normalized-time-unit",
-	  .choices = record_time_units, .help = "the unit of times in traces" },
+	  .choices = load_time_units, .help = "the unit of times in traces" },
 	{ SWITCH("demangling", demangling), .help = "off shows C++ names as CUDA gives them" },
 
 	{ VALUE("events", OPTION_LIST, events, "LIST"), .letter = 'e',

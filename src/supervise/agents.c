@@ -197,11 +197,12 @@ static void part(struct session *s, struct agent *a)
 	/* `start` and `stop` connect and say nothing, to spare this machine's ranks the wait. */
 	if (!a->greeted)
 		keeper_nudge(s->keeper);
-	if (a->in_window && a->tracing && !a->said_goodbye)
-		journal_warn(s,
-			     "%s left without running its exit handlers (a signal, _exit or "
-			     "exec), so its last launches may be missing",
-			     a->name);
+	/* A summary names it by itself. */
+	if (a->in_window && a->tracing && !a->said_goodbye && !s->plan->summarizes)
+		journal_say(s,
+			    "%s left without running its exit handlers (a signal, _exit or "
+			    "exec), so its last launches may be missing",
+			    a->name);
 	if (s->window.step != STEP_IDLE)
 		s->window.launches_of_the_departed += a->launches;
 	if (a->at_limit && !s->window.first_limit_ns)

@@ -13,8 +13,8 @@
 
 #define PERIOD_NS (500 * NS_PER_MS)
 #define ELECTION_PERIOD_NS (50 * NS_PER_MS)
-#define MANY_RANKS 16 /* from here on, go easy on the file server */
-#define HEARTBEAT_NS NS_PER_S
+#define MANY_RANKS 16		     /* from here on, go easy on the file server */
+#define HEARTBEAT_NS (PERIOD_NS / 2) /* each round */
 #define SLOW_HEARTBEAT_NS (5 * NS_PER_S)
 
 /* Taken whole at the start of a round. */

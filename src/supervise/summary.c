@@ -3,6 +3,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -10,6 +11,7 @@
 #include "supervise/voice.h"
 
 #define MAX_WORDS 48
+#define NICENESS_BESIDE_THE_PROGRAM 10
 #define PAUSE_OF_A_LOOP_NS NS_PER_S /* a program may call cudaProfilerStart again at once */
 #define LONGEST_WAIT_FOR_WORDS_NS (2 * NS_PER_S)
 
@@ -59,6 +61,9 @@ static void start_child(struct session *s)
 	if (rc != 0) {
 		s->summary.child = 0;
 		journal_say(s, "cannot print the summary: %s", strerror(rc));
+	} else if (!s->ended) {
+		(void)setpriority(PRIO_PROCESS, (id_t)s->summary.child,
+				  NICENESS_BESIDE_THE_PROGRAM);
 	}
 }
 

@@ -1,0 +1,145 @@
+"""Jobs of several ranks, started as a launcher would. test_cluster.py uses real launchers."""
+
+import os
+import signal
+
+import pytest
+from harness import GPUTAP, wait_for
+from supervised import (
+    KERNEL,
+    jobs,
+    launches,
+    loop,
+    status,
+    summaries,
+    wait_launches,
+    wait_state,
+)
+
+WORK = f"{KERNEL} count=10"
+
+
+def rank_env(rank, size):
+    """MPICH's variables, which name no job: the hardest case."""
+    return {"PMI_RANK": str(rank), "PMI_SIZE": str(size)}
+
+
+def launch(machine, size, options, steps, ranks=None):
+    command = [GPUTAP, "--csv", *options.split(), *machine.program(*steps)]
+    return [machine.start(*command, env=rank_env(rank, size)) for rank in ranks or range(size)]
+
+
+def finish(runs):
+    return "".join(run.finish().err for run in runs)
+
+
+def recorded_ranks(report):
+    return sorted(process["rank"] for process in report["processes"])
+
+
+def together(size):
+    """Steps that wait for all ranks, as MPI_Init does."""
+    arrive = [step for r in range(size) for step in (f"if PMI_RANK={r}", f"touch at{r}", "end")]
+    return arrive + [f"wait at{rank}" for rank in range(size)]
+
+
+@pytest.mark.parametrize("force", ["", "-f"])
+def test_launches_with_one_id_are_not_mixed(machine, force):
+    for count in (1, 2, 3):
+        for mark in machine.dir.glob("at*"):
+            mark.unlink()
+        steps = [*together(6), f"{KERNEL} count={count}"]
+        assert summaries(finish(launch(machine, 6, f"-o run {force}", steps))) == 1
+        assert len(jobs(machine)) == (1 if force else count)
+        report = machine.report("run")
+        assert launches(report) == {"work": 6 * count}
+        assert recorded_ranks(report) == list(range(6))
+        total = report["totals"]["dram_read_bytes"]["total"]
+        assert total == pytest.approx(6e6 * count, rel=1e-3)  # one GPU's samples, counted once
+
+
+def test_a_job_that_ended_long_ago_is_not_joined(machine):
+    finish(launch(machine, 2, "-o run", [WORK], ranks=[0]))
+    for path in jobs(machine)[0].iterdir():
+        os.utime(path, (1, 1))
+    finish(launch(machine, 2, "-o run", [*together(2), WORK]))
+    assert [recorded_ranks(machine.report(job)) for job in jobs(machine)] == [[0], [0, 1]]
+
+
+def test_ranks_agree_on_a_default_name_and_warn_once(machine):
+    machine.set("no-permission")
+    said = finish(launch(machine, 3, "", [*together(3), WORK])).splitlines()
+    [recording] = machine.dir.glob("gputap-*")
+    assert recorded_ranks(machine.report(recording)) == [0, 1, 2]
+    messages = [line for line in said if line.startswith("gputap: ")]
+    assert len(messages) == len(set(messages))
+    assert any("permission" in line.lower() for line in messages)
+
+
+def test_ranks_that_are_left_out_run_untouched(machine):
+    steps = [*together(4), "getenv CUDA_INJECTION64_PATH", WORK]
+    runs = launch(machine, 4, "-o run --ranks 0,2-2", steps)
+    assert summaries(finish(runs)) == 1
+    assert ["libgputap" in run.out for run in runs] == [True, False, True, False]
+    assert int((machine.dir / "at1").read_text()) == runs[1].pid
+    report = machine.report("run")
+    assert recorded_ranks(report) == [0, 2]
+    assert report["health"]["complete"]
+    assert not finish(launch(machine, 2, "-o none --hosts elsewhere[1-2]", [WORK]))
+    assert not (machine.dir / "none").exists()
+
+
+def test_one_rank_alone_under_gputap(machine):
+    assert summaries(finish(launch(machine, 8, "-o run", [WORK], ranks=[5]))) == 1
+    report = machine.report("run")
+    assert recorded_ranks(report) == [5]
+    assert report["health"]["complete"]
+
+
+def test_ranks_started_by_the_program(machine):
+    torchrun = machine.dir / "torchrun"
+    torchrun.write_text("""#!/bin/sh
+        export WORLD_SIZE=3 TORCHELASTIC_RUN_ID=none
+        for rank in 0 1 2; do RANK=$rank "$@" & done; wait""")
+    torchrun.chmod(0o755)
+    for options, env, count in (([], {}, 30), (["--ranks", "1-2"], rank_env(0, 1), 20)):
+        command = ["--csv", "-o", "run", *options, torchrun, *machine.program(WORK)]
+        assert summaries(machine.gputap(*command, env=env).err) == 1
+        assert launches(machine.report("run")) == {"work": count}
+
+
+def test_sampling_outlasts_the_first_rank_and_the_last_one_prints(machine):
+    steps = [*together(3), "if PMI_RANK=0", WORK, "end", "if PMI_RANK=1", "context", "wait end"]
+    first, last, idle = launch(machine, 3, "-o run", [*steps, WORK, "end"])
+    assert summaries(finish([first, idle])) == 0
+    machine.touch("end")
+    assert summaries(finish([last])) == 1
+    report = machine.report("run")
+    assert report["totals"]["dram_read_bytes"]["total"] == pytest.approx(2e7, rel=1e-3)
+    assert [(p["rank"], p["exit_status"]) for p in report["processes"]] == [(0, 0), (1, 0), (2, 0)]
+
+
+def test_duration_start_and_stop_reach_every_rank(machine):
+    runs = launch(machine, 3, "-o run --duration 300ms", loop("context", *together(3)))
+    wait_for(lambda: sum(summaries(run.err) for run in runs))
+    wait_state(machine, "paused", ranks=3)
+    assert "on 3 ranks" in machine.gputap("start", "--duration", "1h", "run").err
+    wait_launches(machine, ranks=3)
+    machine.gputap("stop", "run")
+    assert [(p["state"], p["window"]) for p in status(machine)] == [("paused", 2)] * 3
+    machine.touch("end")
+    assert summaries(finish(runs)) in (2, 3)  # window 2's may give way to the job's
+    assert machine.report("run")["health"]["complete"]
+
+
+def test_a_rank_whose_supervisor_is_killed(machine):
+    runs = launch(machine, 2, "-o run", loop(*together(2)))
+    machine.wait_file("up")
+    wait_for(lambda: launches(machine.report("run")), "launches on storage")
+    os.killpg(runs[0].pid, signal.SIGKILL)
+    runs[0].wait()
+    machine.touch("end")
+    assert summaries(finish(runs[1:])) == 1
+    report = machine.report("run")
+    assert recorded_ranks(report) == [0, 1]
+    assert not report["health"]["complete"]

@@ -1,0 +1,274 @@
+"""The program survives everything, and gets each signal exactly once."""
+
+import fcntl
+import os
+import pty
+import select
+import shutil
+import signal
+import termios
+from pathlib import Path
+
+import pytest
+from harness import FAKES, GPUTAP, wait_for
+from supervised import (
+    KERNEL,
+    finish_loop,
+    launches,
+    loop,
+    process_state,
+    record_loop,
+    status,
+    unshare,
+    wait_launches,
+    wait_said,
+    wait_state,
+)
+
+
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def received(run, supervisor):
+    """The signals that the program has had, once the supervisor has passed on all that it will.
+
+    It judges signals in order of arrival, so a later one to it alone marks that point.
+    """
+    marks = run.out.count(f"signal {signal.SIGQUIT:d}\n")
+    for mark in (marks + 1, marks + 2):
+        os.kill(supervisor, signal.SIGQUIT)
+        wait_for(lambda n=mark: run.out.count(f"signal {signal.SIGQUIT:d}\n") == n, "the mark")
+    numbers = [int(line.split()[1]) for line in run.out.splitlines() if line.startswith("signal")]
+    return sorted(number for number in numbers if number != signal.SIGQUIT)
+
+
+SIGNALS = sorted([signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGTERM, signal.SIGCONT])
+
+
+@pytest.mark.parametrize("aim", ["group", "supervisor", "each process"])
+def test_signals_arrive_once(machine, aim):
+    run = record_loop(machine, before=["signals"])
+    for number in SIGNALS:
+        if aim == "group":
+            os.killpg(run.pid, number)
+        for pid in {"supervisor": [run.pid], "each process": machine.processes()}.get(aim, []):
+            os.kill(pid, number)
+    assert received(run, run.pid) == SIGNALS
+    assert [p["state"] for p in status(machine)] == ["recording"]
+    finish_loop(machine, run)
+    assert machine.report("run")["health"]["complete"]
+
+
+def test_a_program_in_a_group_of_its_own_still_gets_the_group_s_signals(machine):
+    run = machine.start(GPUTAP, "-o", "run", "setsid", *machine.program(*loop("signals")))
+    machine.wait_file("up")
+    assert received(run, run.pid) == []
+    os.killpg(run.pid, signal.SIGINT)
+    assert received(run, run.pid) == [signal.SIGINT]
+    for pid in machine.processes():
+        os.kill(pid, signal.SIGUSR1)
+    assert received(run, run.pid) == [signal.SIGINT, signal.SIGUSR1]
+
+
+def test_kill_from_another_terminal_spares_the_program_once(machine):
+    run = record_loop(machine)
+    machine.run("sh", "-c", f"kill {run.pid}")
+    wait_said(run, "was spared")
+    wait_state(machine, "paused")
+    assert machine.report("run")["health"]["complete"]
+    assert process_state(run.program) in "RS"
+    machine.run("sh", "-c", f"kill {run.pid}")
+    run.finish(-signal.SIGTERM)
+
+
+def test_only_the_supervisor_and_samplers_answer_to_gputap_s_name(machine):
+    run = record_loop(machine)
+    [witness] = set(children(run.pid)) - {run.program}
+    for page in ("comm", "cmdline"):
+        assert str(GPUTAP) not in Path(f"/proc/{witness}/{page}").read_text()
+    assert "gputap" not in Path(f"/proc/{witness}/comm").read_text()
+    os.kill(witness, signal.SIGKILL)
+    finish_loop(machine, run)
+
+
+def test_after_sigkill_to_the_supervisor_only_the_program_is_left(machine):
+    run = record_loop(machine)
+    wait_launches(machine)
+    run.kill()
+    wait_for(lambda: list(machine.processes()) == [run.program], "the helpers' end")
+    assert [p["state"] for p in status(machine)] == ["lost"]
+    machine.touch("end")
+    wait_for(lambda: "finished" in run.out)
+    assert launches(machine.report("run"))["work"] > 0
+
+
+def test_a_dead_sampler_closes_the_window_and_the_next_one_works(machine):
+    run = record_loop(machine)
+    os.kill(machine.counter_owner(), signal.SIGKILL)
+    assert "sampler died" in wait_state(machine, "paused")[0]["closed_because"]
+    assert any("sampler" in words for words in machine.report("run")["health"]["warnings"])
+    machine.gputap("start", "run")
+    wait_launches(machine)
+    finish_loop(machine, run)
+    assert machine.report("run", "--window", "2")["totals"]["dram_read_bytes"]["total"] > 0
+
+
+def test_a_frozen_sampler_does_not_hold_up_the_exit(machine):
+    run = record_loop(machine)
+    os.kill(machine.counter_owner(), signal.SIGSTOP)
+    finish_loop(machine, run)
+    assert "did not finish writing" in run.err
+
+
+def test_as_pid_1(machine):
+    orphan = ["sh", "-c", '(true &); exec "$@"', "sh"]
+    steps = machine.program(*loop("signals"), "raise 9")
+    run = machine.start(*unshare("-pf", "--mount-proc"), GPUTAP, "-o", "run", *orphan, *steps)
+    machine.wait_file("up")
+    [init] = children(run.pid)
+    os.kill(init, signal.SIGTERM)
+    assert received(run, init) == [signal.SIGTERM]
+    assert "Z" not in map(process_state, children(init))
+    wait_for(lambda: launches(machine.report("run")), "launches on storage")
+    machine.touch("end")
+    run.finish(128 + signal.SIGKILL)
+    assert launches(machine.report("run"))["work"] > 0
+
+
+class Shell:
+    """An interactive bash on a terminal."""
+
+    def __init__(self, machine):
+        self.fd, terminal = pty.openpty()
+        self.seen = ""
+        machine.start(
+            *("bash", "--norc", "--noediting", "-i"),
+            **dict.fromkeys(("stdin", "stdout", "stderr"), terminal),
+            env={"HISTFILE": "/dev/null"},
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        os.close(terminal)
+
+    def type(self, keys, then):
+        """Types, and waits for new output that holds `then`."""
+        start = len(self.seen)
+        os.write(self.fd, keys.encode())
+
+        def answered():
+            while select.select([self.fd], [], [], 0)[0]:
+                self.seen += os.read(self.fd, 4096).decode(errors="replace")
+            return then in self.seen[start:]
+
+        wait_for(answered, repr(then))
+
+
+@pytest.fixture
+def shell(machine):
+    made = Shell(machine)
+    yield made
+    os.close(made.fd)
+
+
+def test_ctrl_z_fg_input_and_ctrl_c(machine, shell):
+    steps = f"'{KERNEL}' 'print A''sking' 'touch up' echo 'print A''nswered' 'wait end'"
+    shell.type(f"gputap -o run {FAKES}/program {steps}\n", then="Asking")
+    program = machine.wait_file("up")
+    for _ in range(2):
+        shell.type("\x1a", then="Stopped")
+        assert process_state(program) == "T"
+        shell.type("fg\n", then="gputap")
+        wait_for(lambda: process_state(program) != "T")
+    shell.type("typed\n", then="Answered")
+    shell.type("\x03", then="gputap report")
+    shell.type("echo status $?\n", then="status 130")
+
+
+def test_ctrl_c_and_ctrl_z_reach_a_handler_once(machine, shell):
+    steps = f"signals '{KERNEL}' 'print A''sking' 'wait end'"
+    shell.type(f"gputap -o run {FAKES}/program {steps}\n", then="Asking")
+    shell.type("\x03", then="signal 2")
+    shell.type("\x1a", then="signal 20")
+    os.kill(os.tcgetpgrp(shell.fd), signal.SIGUSR1)
+    shell.type("", then="signal 10")
+    assert shell.seen.count("signal 2") == 2
+    assert "Stopped" not in shell.seen
+
+
+def test_a_program_that_alone_is_stopped_and_continued(machine):
+    run = record_loop(machine, start_new_session=False, process_group=0)
+    os.kill(run.program, signal.SIGTSTP)
+    wait_for(lambda: process_state(run.pid) == "T")
+    os.kill(run.program, signal.SIGCONT)
+    finish_loop(machine, run)
+
+
+def test_a_reader_of_standard_error_that_has_gone(machine):
+    reader, writer = os.pipe()
+    os.close(reader)
+    run = record_loop(machine, "--duration", "50ms", stderr=writer)
+    os.close(writer)
+    wait_state(machine, "paused")
+    finish_loop(machine, run)
+
+
+def test_a_daemon_is_named_and_left_running(machine):
+    steps = machine.program(*loop())
+    script = '"$@" & while [ ! -e up ]; do sleep 0.05; done'
+    run = machine.gputap("-o", "run", "sh", "-c", script, "sh", *steps)
+    daemon = machine.wait_file("up")
+    assert f"process {daemon} runs on" in run.err
+    wait_for(lambda: list(machine.processes()) == [daemon], "the helpers' end")
+    assert launches(machine.report("run"))["work"] > 0
+
+
+def test_the_process_whose_tail_is_missing_is_named(machine):
+    for options in (["-q"], []):
+        run = machine.gputap(*options, *machine.program(KERNEL, "touch up", "_exit 0"))
+        assert run.err.count(f"process {machine.wait_file('up')} ") == 1
+
+
+def test_a_deleted_folder(machine):
+    run = record_loop(machine)
+    shutil.rmtree(machine.dir / "run")
+    wait_said(run, "is gone")
+    wait_for(lambda: not machine.counter_owner(), "free counters")
+    finish_loop(machine, run)
+    assert not (machine.dir / "run").exists()
+
+
+@pytest.mark.parametrize("filler", ["cat /dev/zero", "head -c 3900000 /dev/zero"])
+def test_a_full_or_nearly_full_disk(machine, filler):
+    script = f"""mount -t tmpfs -o size=4m tmpfs run
+        (while [ ! -e fill ]; do sleep 0.05; done; {filler} >run/filler 2>&-) &
+        "$@" && gputap report --json run >report"""
+    (machine.dir / "run").mkdir()
+    record = [GPUTAP, "-o", "run", *machine.program(*loop())]
+    run = machine.start(*unshare("-m"), "sh", "-c", script, "sh", *record)
+    machine.wait_file("up")
+    machine.touch("fill")
+    wait_said(run, "closed early")
+    wait_for(lambda: not machine.counter_owner(), "free counters")
+    finish_loop(machine, run)
+    if "head" in filler:
+        assert "nearly full" in run.err
+        assert '"complete": true' in (machine.dir / "report").read_text()
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+def test_storage_that_hangs(machine, recovers):
+    machine.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+    run = record_loop(machine, before=["signals"], env={"LD_PRELOAD": f"{FAKES}/libstorage.so"})
+    machine.set("storage-hangs")
+    run.send_signal(signal.SIGUSR1)
+    assert received(run, run.pid) == [signal.SIGUSR1]
+    if recovers:
+        wait_said(run, "does not answer")
+        machine.clear("storage-hangs")
+    finish_loop(machine, run)
+    if recovers:
+        assert machine.report("run")["health"]["complete"]
+    else:
+        assert "no summary" in run.err
+        machine.clear("storage-hangs")
+        wait_for(lambda: not machine.processes(), "the helpers' end")
