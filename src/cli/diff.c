@@ -1,0 +1,152 @@
+/* diff.c: `gputap diff`. */
+#include "report/diff.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "cli/load.h"
+#include "output/diff_output.h"
+
+extern const struct verb verb_diff;
+
+struct settings {
+	struct load_settings load;
+	const char *fail_above;
+	bool json;
+};
+
+static const struct option_spec options[] = {
+	{ .name = "fail-above",
+	  .type = OPTION_TEXT,
+	  .offset = offsetof(struct settings, fail_above),
+	  .value = "PERCENT",
+	  .help = "exit with 1 if a kernel or the whole is slower by more than this, beyond "
+		  "noise" },
+	{ .name = "json",
+	  .type = OPTION_FLAG,
+	  .offset = offsetof(struct settings, json),
+	  .help = "print every kernel's figures as JSON" },
+	{ LOAD_OPTION("kernels", OPTION_TEXT, kernels), .value = "REGEX",
+	  .help = "only kernels and copies whose name matches" },
+	{ LOAD_OPTION("from", OPTION_TIME, from_ns), .value = "T",
+	  .help = "leave out the first T of each run, such as its warm-up" },
+	{ LOAD_OPTION("to", OPTION_TIME, to_ns), .value = "T",
+	  .help = "leave out what comes later than T after each run's start" },
+	{ 0 },
+};
+
+/* "5%" or "5". A bare 0.05 could mean either of two things. */
+static bool parse_percent(const char *text, double *percent)
+{
+	char *end;
+
+	*percent = strtod(text, &end);
+	end += strspn(end, " ");
+	if (!isdigit((unsigned char)*text) || !isfinite(*percent))
+		return false;
+	return *end ? strcmp(end, "%") == 0 : *percent == 0 || *percent >= 1;
+}
+
+static int load_run(struct loaded *run, char *path, const struct settings *settings,
+		    struct error *err)
+{
+	int rc = load_job(run, &settings->load, &(struct operands){ &path, 1 }, err);
+
+	if (rc == 0)
+		rc = load_summary(run, err);
+	if (rc < 0 && run->job)
+		error_prefix(err, "%s", path);
+	if (rc < 0)
+		return rc;
+	vec_each (note, &run->job->notes)
+		cli_say("%s", *note);
+	if (run->summary->all.tally.launches == 0)
+		return error_say(err, EINVAL, "%s has no launches to compare", path);
+	return 0;
+}
+
+static int print_diff(const struct diff *d, bool json, struct error *err)
+{
+	struct outfile out = { 0 };
+	int rc = outfile_open(&out, "-", false, err);
+
+	if (rc == 0)
+		rc = json ? diff_write_json(&out, d, err) : diff_write_text(&out, d, err);
+	if (rc == 0)
+		rc = outfile_commit(&out, err);
+	outfile_abort(&out);
+	return rc == -EPIPE ? 0 : rc;
+}
+
+static int check_limit(const struct diff *d, double limit_percent)
+{
+	double worst_percent = 100 * comparison_worst_slowdown(&d->comparison);
+
+	if (worst_percent <= limit_percent)
+		return 0;
+	cli_say("the worst slowdown is %.1f%%, more than the %g%% that --fail-above allows",
+		worst_percent, limit_percent);
+	return EXIT_CHECK_FAILED;
+}
+
+static int compare_recordings(char **paths, const struct settings *settings, double limit_percent)
+{
+	struct loaded runs[2] = { 0 };
+	struct diff d = { 0 };
+	struct error err;
+	int rc = 0, status;
+
+	for (size_t i = 0; i < ARRAY_SIZE(runs) && rc == 0; i++)
+		rc = load_run(&runs[i], paths[i], settings, &err);
+	d.base = (struct diff_side){ .path = paths[0], .summary = runs[0].summary };
+	d.next = (struct diff_side){ .path = paths[1], .summary = runs[1].summary };
+	if (rc == 0)
+		rc = diff_build(&d, &err);
+	if (rc == 0)
+		rc = print_diff(&d, settings->json, &err);
+	status = rc < 0 ? cli_fail(&err) : check_limit(&d, limit_percent);
+	diff_free(&d);
+	load_free(&runs[0]);
+	load_free(&runs[1]);
+	return status;
+}
+
+static int run_diff(int argc, char **argv)
+{
+	struct settings settings = { .load = LOAD_DEFAULTS };
+	double limit_percent = INFINITY;
+	struct operands paths;
+	int status;
+
+	if (!verb_parse(&verb_diff, argc, argv, &settings, &paths, &status))
+		return status;
+	if (settings.fail_above && !parse_percent(settings.fail_above, &limit_percent))
+		return cli_bad_usage(&verb_diff,
+				     "--fail-above: '%s' is not a percentage; write 5%%",
+				     settings.fail_above);
+	if (paths.n != 2)
+		return cli_bad_usage(&verb_diff, "name two recordings: the base, then the new one");
+	return compare_recordings(paths.at, &settings, limit_percent);
+}
+
+const struct verb verb_diff = {
+	.name = "diff",
+	.arguments = "[OPTIONS] BASE NEW",
+	.summary = "tell what changed between two recordings",
+	.description =
+		"Compares two recordings kernel by kernel, in time and counters, and lists new "
+		"and vanished kernels. It reports only what stands out from the noise "
+		"between runs, which is never less than 5% for a kernel's time.",
+	.examples =
+		(const char *const[]){
+			"gputap diff before after",
+			"List the kernels that changed, the largest effect first.",
+			"gputap diff --from 10s --fail-above 5% main branch",
+			"In CI: skip the warm-up, and fail if anything became slower.",
+			NULL,
+		},
+	.options = options,
+	.run = run_diff,
+};
