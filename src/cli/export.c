@@ -29,7 +29,9 @@ static const struct option_spec options[] = {
 	  .type = OPTION_TEXT,
 	  .offset = offsetof(struct settings, format),
 	  .value = "FORMAT",
-	  .help = "launches, samples, nvprof, html, perfetto or sqlite (default: by FILE's name)" },
+	  .choices = (const char *const[]){ "launches", "samples", "nvprof", "html", "perfetto",
+					    "sqlite", NULL },
+	  .help = "what to write, if FILE's name does not tell" },
 	LOAD_OPTIONS,
 	{ 0 },
 };

@@ -6,12 +6,18 @@
 #include "output/csv.h"
 #include "output/html.h"
 #include "output/nvprof.h"
+#include "output/perfetto.h"
+#include "output/sqlite.h"
 
 const struct export_format export_formats[] = {
 	{ "launches", "", .needs_summary = true, .write = csv_write_launches },
 	{ "samples", "", .write = csv_write_samples },
 	{ "nvprof", "", .needs_summary = true, .write = nvprof_write_gpu_trace },
 	{ "html", ".html .htm", .needs_summary = true, .needs_overlap = true, .write = html_write },
+	{ "perfetto", "pftrace perfetto-trace perfetto", .needs_summary = true,
+	  .write = perfetto_write },
+	{ "sqlite", "sqlite sqlite3 db", .needs_name = true, .needs_summary = true,
+	  .write = sqlite_write },
 	{ 0 },
 };
 

@@ -1,4 +1,4 @@
-"""`gputap import`: the three forms, files as people save them, and files that lost their meaning."""
+"""`gputap import`: its three forms, files as people save them, and files that lost meaning."""
 
 import csv
 import gzip
@@ -72,15 +72,18 @@ SAVED = {
     "whole numbers with decimals": (numbers(lambda n: f"{n}.0" if n == int(n) else n), {}),
     "blanks": (lambda rows: [[f" {cell} " for cell in row] for row in rows], {}),
     "header in words": (
-        lambda rows: [[t.replace("_ns", " (ns)").replace("_", " ").title() for t in rows[0]]]
-        + rows[1:],
+        lambda rows: (
+            [[t.replace("_ns", " (ns)").replace("_", " ").title() for t in rows[0]]] + rows[1:]
+        ),
         {},
     ),
     "columns reversed": (lambda rows: [row[::-1] for row in rows], {}),
     "extra columns": (lambda rows: with_column(with_column(rows, "note", "a, b"), "row", 3), {}),
     "title, units and empty rows": (
-        lambda rows: [["Run 3; name, time"], [], rows[0], ["ns", "ns"], *rows[1:9]]
-        + [[""] * 5, ["# a comment"], rows[0], *rows[9:], []],
+        lambda rows: (
+            [["Run 3; name, time"], [], rows[0], ["ns", "ns"], *rows[1:9]]
+            + [[""] * 5, ["# a comment"], rows[0], *rows[9:], []]
+        ),
         {},
     ),
     "unsorted": (shuffled, {}),
