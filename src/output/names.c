@@ -14,7 +14,7 @@
 /* The demangler's stack grows with its input, and a short input can expand without bound. */
 #define MAX_MANGLED_BYTES 8192
 #define MAX_DEMANGLED_BYTES (256 << 10)
-#define SHORT_ARGUMENTS_BYTES 26
+#define SHORT_BYTES 36 /* a name of this length keeps all its template arguments */
 #define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define ANONYMOUS "(anonymous namespace)::"
 
@@ -104,11 +104,15 @@ static bool ends_with(struct word word, const char *end)
 	return word.length >= length && memcmp(word.at + word.length - length, end, length) == 0;
 }
 
+/* CUTLASS names every kernel alike, after the type that does the work. */
+static bool is_wrapper(struct word kernel)
+{
+	return ends_with(kernel, "device_kernel") || (kernel.length <= 7 && has(kernel, "Kernel"));
+}
+
 /* What a general kernel does: the function that its lambda is from, else its innermost functor. */
 static struct word find_functor(struct word kernel, const char *arguments)
 {
-	bool is_wrapper =
-		ends_with(kernel, "device_kernel") || (kernel.length <= 7 && has(kernel, "Kernel"));
 	struct word found = { arguments, 0 };
 
 	while (*(arguments += strcspn(arguments, IDENTIFIER))) {
@@ -117,8 +121,8 @@ static struct word find_functor(struct word kernel, const char *arguments)
 		arguments += word.length;
 		if (*word.at >= '0' && *word.at <= '9')
 			continue;
-		if (is_wrapper || (*arguments == '(' && !ends_with(word, "lambda") &&
-				   !ends_with(word, "operator")))
+		if (is_wrapper(kernel) || (*arguments == '(' && !ends_with(word, "lambda") &&
+					   !ends_with(word, "operator")))
 			return word;
 		if (has(word, "unctor") || ends_with(word, "Op") || ends_with(word, "Ops"))
 			found = word;
@@ -149,21 +153,26 @@ static struct word split(const char *text, struct word *arguments)
 static void shorten(struct buf *out, const char *demangled)
 {
 	struct buf plain = { 0 };
-	struct word name, arguments, functor;
+	struct word name, arguments, functor = { 0 };
 
 	strip_namespaces(&plain, demangled);
 	name = split(buf_text(&plain), &arguments);
 	if (name.length == 0)
 		name = (struct word){ demangled, strlen(demangled) };
-	buf_add(out, name.at, name.length);
 	if (arguments.length > 0 && !plain.failed) {
 		plain.at[arguments.at - plain.at + (ptrdiff_t)arguments.length] = '\0';
 		functor = find_functor(name, arguments.at);
-		if (arguments.length <= SHORT_ARGUMENTS_BYTES)
-			buf_add_text(out, arguments.at);
-		else if (functor.length > 0)
-			buf_printf(out, "<%.*s>", (int)functor.length, functor.at);
 	}
+	if (name.length + arguments.length <= SHORT_BYTES)
+		buf_printf(out, "%.*s%.*s", (int)name.length, name.at, (int)arguments.length,
+			   arguments.at);
+	else if (functor.length == 0)
+		buf_add(out, name.at, name.length);
+	else if (is_wrapper(name) && functor.length > SHORT_BYTES / 2)
+		buf_add(out, functor.at, functor.length);
+	else
+		buf_printf(out, "%.*s<%.*s>", (int)name.length, name.at, (int)functor.length,
+			   functor.at);
 	out->failed |= plain.failed;
 	buf_free(&plain);
 }

@@ -14,23 +14,28 @@
 #define MAX_WRAPPED_BYTES 4000
 #define NAME_IN_SENTENCE_COLUMNS 60
 
+#define DRAM_CAVEATS (CAVEAT_IN_L2 | CAVEAT_WRITE_BACK | CAVEAT_WRITES_LATER)
+
 static const struct page_column pm_columns[] = {
-	{ METRIC_DRAM_READ, "Read", "GB/s", 1e-9 }, { METRIC_DRAM_WRITE, "Write", "GB/s", 1e-9 },
-	{ METRIC_DRAM_PEAK, "DRAM", "peak%", 1 },   { METRIC_L2, "L2", "GB/s", 1e-9 },
-	{ METRIC_L2_HIT_RATE, "L2", "hit%", 1 },    { METRIC_TENSOR, "Tensor", "use%", 1 },
+	{ METRIC_DRAM_READ, "Read", "GB/s", 1e-9, DRAM_CAVEATS },
+	{ METRIC_DRAM_WRITE, "Write", "GB/s", 1e-9, DRAM_CAVEATS },
+	{ METRIC_DRAM_PEAK, "DRAM", "peak%", 1, 0 },
+	{ METRIC_L2, "L2", "GB/s", 1e-9, 0 },
+	{ METRIC_L2_HIT_RATE, "L2", "hit%", 1, 0 },
+	{ METRIC_TENSOR, "Tensor", "use%", 1, 0 },
 };
 
 static const struct page_column gpm_columns[] = {
-	{ COUNTER_GPM_DRAM, "DRAM", "peak%", 1 },
-	{ COUNTER_GPM_SM, "SM", "use%", 1 },
-	{ COUNTER_GPM_OCCUPANCY, "Warps", "use%", 1 },
-	{ COUNTER_GPM_TENSOR, "Tensor", "use%", 1 },
+	{ COUNTER_GPM_DRAM, "DRAM", "peak%", 1, 0 },
+	{ COUNTER_GPM_SM, "SM", "use%", 1, 0 },
+	{ COUNTER_GPM_OCCUPANCY, "Warps", "use%", 1, 0 },
+	{ COUNTER_GPM_TENSOR, "Tensor", "use%", 1, 0 },
 };
 
 static const struct page_column nvml_columns[] = {
-	{ COUNTER_GPU_BUSY, "GPU", "busy%", 1 },
-	{ COUNTER_MEMORY_BUSY, "Memory", "busy%", 1 },
-	{ COUNTER_POWER, "Power", "W", 1 },
+	{ COUNTER_GPU_BUSY, "GPU", "busy%", 1, 0 },
+	{ COUNTER_MEMORY_BUSY, "Memory", "busy%", 1, 0 },
+	{ COUNTER_POWER, "Power", "W", 1, 0 },
 };
 
 static const char *const quality_meanings[] = {
@@ -132,9 +137,15 @@ size_t page_limit(const struct page *p, size_t count)
 
 static void offer_columns(struct page *p, const struct page_column *columns, size_t count)
 {
-	for (size_t i = 0; i < count && p->n_columns < PAGE_MAX_FIGURES; i++)
-		if (summary_find_metric(p->s, columns[i].metric) != JOB_NONE)
+	for (size_t i = 0; i < count && p->n_columns < PAGE_MAX_FIGURES; i++) {
+		int metric = summary_find_metric(p->s, columns[i].metric);
+
+		/* A share of the peak is known only with the device, so it may be missing
+		 * throughout. */
+		if (metric != JOB_NONE && (!isnan(summary_device_value(p->s, JOB_NONE, metric)) ||
+					   !isnan(summary_device_value(p->s, 0, metric))))
 			p->columns[p->n_columns++] = columns[i];
+	}
 }
 
 void page_choose_columns(struct page *p)
@@ -257,7 +268,7 @@ static void add_first_line(struct page *p, const char *title, const struct summa
 	for (size_t i = 0; i < p->n_columns; i++)
 		buf_printf(p->out, "%*s%c", FIGURE_COLUMNS - 1,
 			   short_number(figures[i].value * p->columns[i].scale, false).text,
-			   mark_of(p, figures[i].caveats & ~(unsigned)CAVEAT_TIME_SLICED));
+			   mark_of(p, figures[i].caveats & p->columns[i].caveats));
 	page_end_line(p->out);
 }
 

@@ -13,6 +13,7 @@ struct page_column {
 	const char *metric;
 	const char *title, *unit;
 	double scale;
+	unsigned caveats; /* that are marked in it */
 };
 
 struct page {

@@ -6,9 +6,10 @@
 #include "output/text.h"
 
 #define FEW_MEMBERS 6
-#define FEW_TIES 5
+#define FEW_TIES 3
 #define FEW_SITUATIONS 4
 #define NOTABLE_SLOWDOWN 1.1
+#define OTHER_WORK_RATIO 1.5
 #define NOTABLE_POINTS 5
 
 static void add_tie(struct page *p, const struct summary_tie *tie)
@@ -56,15 +57,25 @@ static void add_tie(struct page *p, const struct summary_tie *tie)
 	buf_free(&text);
 }
 
+/* Ties come in the order of their first kernel. Those of rows that were not shown are left out. */
 void page_ties(struct page *p)
 {
-	size_t limit = p->view->top == 0 ? p->s->ties.n : MIN(p->s->ties.n, FEW_TIES);
+	const struct summary *s = p->s;
+	size_t count = s->ties.n, limit;
 
+	if (p->view->top > 0) {
+		count = 0;
+		for (size_t i = 0;
+		     s->request.by == SUMMARY_BY_KERNEL && i < page_limit(p, s->kernels.list.n);
+		     i++)
+			count = MAX(count, (size_t)(s->kernels.list.at[i].tie + 1));
+	}
+	limit = p->view->top > 0 ? MIN(count, FEW_TIES) : count;
 	for (size_t i = 0; i < limit; i++)
-		add_tie(p, &p->s->ties.at[i]);
-	if (limit < p->s->ties.n)
+		add_tie(p, &s->ties.at[i]);
+	if (limit < count)
 		buf_printf(p->out, "... and %zu more such groups. --top 0 shows all.\n",
-			   p->s->ties.n - limit);
+			   count - limit);
 }
 
 static void add_pairs(struct page *p)
@@ -163,8 +174,11 @@ static void add_situations(struct page *p, const struct summary_beside *first, s
 	}
 	if (limit < count)
 		buf_printf(p->out, "  ... and %zu more sets of partners.\n", count - limit);
+	/* Launches that are much shorter beside others do other work, and say nothing of an effect.
+	 */
 	for (size_t i = 1; alone && i < limit; i++)
-		add_effect(p, alone, &first[i]);
+		if (mean_ns(&first[i].row) * OTHER_WORK_RATIO > mean_ns(alone))
+			add_effect(p, alone, &first[i]);
 	if (!alone)
 		page_wrap(p->out, "  => ",
 			  "It never ran alone, so there is nothing to compare with.");

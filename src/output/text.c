@@ -116,27 +116,28 @@ const char *text_skip(const char *text, size_t columns)
 
 void text_fit(struct buf *out, const char *text, size_t columns)
 {
+	size_t dots = MIN(columns, strlen(ELLIPSIS)), tail_width;
 	struct buf safe = { 0 };
-	size_t width, kept = columns - MIN(columns, strlen(ELLIPSIS));
 	const char *whole, *tail;
 
 	text_terminal(&safe, text);
 	whole = buf_text(&safe);
-	width = text_width(whole);
 	out->failed |= safe.failed;
-	if (width <= columns) {
+	if (text_width(whole) <= columns) {
 		buf_add_text(out, whole);
-	} else {
-		/* Names that begin alike mostly differ at their end, so that gets the larger part.
-		 */
-		buf_add(out, whole, (size_t)(text_skip(whole, kept * 2 / 5) - whole));
-		buf_add(out, ELLIPSIS, columns - kept);
-		kept -= kept * 2 / 5;
-		tail = text_skip(whole, width - kept);
-		if (text_width(tail) > kept)
-			next_character(&tail);
-		buf_add_text(out, tail);
+		buf_free(&safe);
+		return;
 	}
+	/* A name's template argument often says more than the rest of it. */
+	tail = strrchr(whole, '<');
+	tail_width = tail ? text_width(tail) : 0;
+	if (!tail || tail_width + dots > columns * 3 / 4) {
+		tail = "";
+		tail_width = 0;
+	}
+	buf_add(out, whole, (size_t)(text_skip(whole, columns - dots - tail_width) - whole));
+	buf_add(out, ELLIPSIS, dots);
+	buf_add_text(out, tail);
 	buf_free(&safe);
 }
 

@@ -127,7 +127,8 @@ static int add_counter(struct job *job, const struct scanned_counter *found)
 
 	if (number < 0 || (size_t)number < job->counters.n)
 		return MIN(number, 0);
-	if (counter.kind != COUNTER_WORK && counter.kind != COUNTER_GAUGE)
+	if (counter.kind != COUNTER_GAUGE &&
+	    (counter.kind != COUNTER_WORK || counter.source == SOURCE_NVML))
 		counter.kind = COUNTER_DEVICE;
 	if (assemble_keep(job, &counter.name) || assemble_keep(job, &counter.unit))
 		return -ENOMEM;

@@ -13,6 +13,21 @@
 /* Under rotation no real counter is in every sample, so this one tells what any sample covered. */
 static const struct counter_record sample_mark = { "sampled", "", COUNTER_GAUGE, "" };
 
+static int survey_samples(struct feed *f, struct error *err)
+{
+	struct walk_query query = feed_query(f, RECORD_SAMPLE);
+	const struct walk_item *sample;
+	struct walk *w = NULL;
+	int rc = walk_open(&w, f->job, &query, err);
+
+	while (rc >= 0 && (rc = walk_next(w, &sample, err)) > 0)
+		if (sample->run->source == SOURCE_NVML ? readings_add(&f->readings, sample)
+						       : silence_add_sample(&f->survey, sample))
+			rc = error_no_memory(err);
+	walk_close(w);
+	return rc == 0 && silence_end(&f->survey) < 0 ? error_no_memory(err) : rc;
+}
+
 int feed_open(struct feed *f, struct error *err)
 {
 	size_t counters = f->job->counters.n + 1;
@@ -24,13 +39,16 @@ int feed_open(struct feed *f, struct error *err)
 	f->dram_write = job_find_counter(f->job, COUNTER_DRAM_WRITE);
 	f->mended = calloc(counters, sizeof(*f->mended));
 	f->values = calloc(counters * FEED_SAMPLES, sizeof(*f->values));
-	if (!f->mended || !f->values)
+	if (!f->mended || !f->values || silence_begin(&f->survey, f->job) < 0 ||
+	    readings_begin(&f->readings, f->job) < 0)
 		return error_no_memory(err);
-	return silence_survey(&f->survey, f->job, f->gpu, f->read_span, err);
+	return survey_samples(f, err);
 }
 
 static void close_walks(struct feed *f)
 {
+	prefetch_stop(f->prefetch);
+	f->prefetch = NULL;
 	walk_close(f->launch_walk);
 	walk_close(f->sample_walk);
 	f->launch_walk = f->sample_walk = NULL;
@@ -41,6 +59,7 @@ void feed_close(struct feed *f)
 	close_walks(f);
 	labels_free(&f->labels);
 	silence_free(&f->survey);
+	readings_free(&f->readings);
 	doubt_free(&f->doubt);
 	vec_free(&f->places);
 	free(f->mended);
@@ -57,10 +76,8 @@ bool feed_has_source(const struct feed *f, enum sample_source source)
 
 enum sample_source feed_finest_source(const struct feed *f)
 {
-	for (enum sample_source source = SOURCE_PM; source <= SOURCE_NVML; source++)
-		if (feed_has_source(f, source))
-			return source;
-	return SOURCE_PM;
+	return !feed_has_source(f, SOURCE_PM) && feed_has_source(f, SOURCE_GPM) ? SOURCE_GPM
+										: SOURCE_PM;
 }
 
 struct walk_query feed_query(const struct feed *f, enum record_type type)
@@ -75,7 +92,7 @@ static bool counts(const struct feed *f, const struct walk_item *launch)
 	       (launch->start_ns >= f->span.from_ns || launch->end_ns >= f->span.to_ns);
 }
 
-static void note_launch(struct feed *f, const struct walk_item *launch, struct label *label)
+static int note_launch(struct feed *f, const struct walk_item *launch, struct label *label)
 {
 	int64_t start_ns = MAX(launch->start_ns, MAX(f->busy_until_ns, f->span.from_ns));
 	int64_t end_ns = MIN(launch->end_ns, f->span.to_ns);
@@ -86,10 +103,11 @@ static void note_launch(struct feed *f, const struct walk_item *launch, struct l
 		f->figures.busy_ns += end_ns - start_ns;
 		f->busy_until_ns = end_ns;
 	}
-	if (counts(f, launch)) {
-		f->figures.launches++;
-		label->bytes += (double)launch->shape->bytes;
-	}
+	if (!counts(f, launch))
+		return 0;
+	f->figures.launches++;
+	label->bytes += (double)launch->shape->bytes;
+	return readings_expose(&f->readings, &label->exposure, launch->start_ns, launch->end_ns);
 }
 
 static void report_progress(struct feed *f, int64_t time_ns)
@@ -112,19 +130,19 @@ static void finish_first_look(struct feed *f)
 	f->has_seen_launches = true;
 }
 
-static int next_launches(void *context, const struct timeline_launch **at, size_t *n,
-			 struct error *err)
+static int fill_launches(void *context, struct timeline_launch *out, struct error *err)
 {
 	struct feed *f = context;
 	const struct walk_item *item;
-	size_t count = 0;
-	int rc = 0;
+	int count = 0, rc = 0;
 
-	while (count < FEED_LAUNCHES && (rc = walk_next(f->launch_walk, &item, err)) > 0) {
-		struct timeline_launch *launch = &f->launches[count++];
+	while (count < PREFETCH_LAUNCHES && (rc = walk_next(f->launch_walk, &item, err)) > 0) {
+		struct timeline_launch *launch = &out[count++];
 		struct label *label;
 
-		if (*item->memo < 0 && (*item->memo = labels_find(&f->labels, item, err)) < 0)
+		if (*item->memo < 0)
+			*item->memo = labels_find(&f->labels, item, err);
+		if (*item->memo < 0)
 			return (int)*item->memo;
 		label = &f->labels.list.at[*item->memo];
 		*launch = label->launch;
@@ -133,16 +151,20 @@ static int next_launches(void *context, const struct timeline_launch **at, size_
 		launch->tag = f->ordinal++;
 		if (!counts(f, item))
 			launch->group = NO_GROUP;
-		if (!f->has_seen_launches)
-			note_launch(f, item, label);
+		if (!f->has_seen_launches && note_launch(f, item, label) < 0)
+			return error_no_memory(err);
 	}
 	if (rc == 0 && !f->has_seen_launches)
 		finish_first_look(f);
 	if (count > 0)
-		report_progress(f, f->launches[count - 1].start_ns);
-	*at = f->launches;
-	*n = count;
-	return MIN(rc, 0);
+		report_progress(f, out[count - 1].start_ns);
+	return rc < 0 ? rc : count;
+}
+
+static int next_launches(void *context, const struct timeline_launch **at, size_t *n,
+			 struct error *err)
+{
+	return prefetch_next(((struct feed *)context)->prefetch, at, n, err);
 }
 
 static void draw(struct feed *f, const struct walk_item *sample, const double *values)
@@ -216,23 +238,28 @@ static int next_samples(void *context, const struct timeline_sample **at, size_t
 static int rewind_launches(struct feed *f, struct error *err)
 {
 	struct walk_query query = feed_query(f, RECORD_LAUNCH);
+	int rc;
 
 	close_walks(f);
 	f->ordinal = 0;
 	f->reported = 0;
-	return walk_open(&f->launch_walk, f->job, &query, err);
+	rc = walk_open(&f->launch_walk, f->job, &query, err);
+	if (rc < 0)
+		return rc;
+	f->prefetch = prefetch_start(fill_launches, f, f->has_spare_core);
+	return f->prefetch ? 0 : error_no_memory(err);
 }
 
 int feed_check(struct feed *f, struct error *err)
 {
-	int rc = f->has_seen_launches ? 0 : rewind_launches(f, err);
+	const struct timeline_launch *launches;
+	size_t count = 1;
+	int rc = 0;
 
-	while (rc == 0 && !f->has_seen_launches) {
-		const struct timeline_launch *launches;
-		size_t count;
-
-		rc = next_launches(f, &launches, &count, err);
-	}
+	close_walks(f);
+	if (!f->has_seen_launches)
+		for (rc = rewind_launches(f, err); rc == 0 && count > 0;)
+			rc = next_launches(f, &launches, &count, err);
 	silence_rewind(&f->survey);
 	return rc == 0 && doubt_find(&f->doubt, f->job, f->gpu) < 0 ? error_no_memory(err) : rc;
 }
@@ -309,7 +336,7 @@ int feed_run(struct feed *f, enum sample_source source, struct attribution_setup
 	int rc;
 
 	f->source = source;
-	f->pass_share = 1.0 / (ATTRIBUTION_PASSES + 1);
+	f->pass_share = 1.0 / ATTRIBUTION_PASSES;
 	counters = list_counters(f);
 	if (!counters)
 		return error_no_memory(err);
@@ -318,10 +345,10 @@ int feed_run(struct feed *f, enum sample_source source, struct attribution_setup
 		f->places.n + (source == SOURCE_PM && f->survey.rotates && !setup.each_launch);
 	setup.l2_bytes = f->job->gpus.at[f->gpu].device.l2_bytes;
 	rc = attribution_run(out, &setup, &timeline, err);
-	if (rc == 0 && is_finest && source != SOURCE_NVML)
+	close_walks(f);
+	if (rc == 0 && is_finest)
 		measure_coverage(f, out);
 	drop_mark(f, out);
-	close_walks(f);
 	free(counters);
 	return rc;
 }

@@ -2,10 +2,10 @@
 #pragma once
 #include "report/doubt.h"
 #include "report/labels.h"
+#include "report/prefetch.h"
 #include "report/silence.h"
 #include "report/summary.h"
 
-#define FEED_LAUNCHES 4096
 #define FEED_SAMPLES 256
 
 /* Zero it, set the first group of fields, and call feed_open. Read the second after a run. */
@@ -16,10 +16,12 @@ struct feed {
 		span; /* launches that start in it, and samples with their middle in it, count */
 	struct span extent; /* of the chart */
 	struct labels labels;
+	bool has_spare_core;
 	void (*advance)(void *context, double share); /* if set, told of each step of the work */
 	void *context;
 
 	struct silence_check survey;
+	struct readings readings;
 	struct summary_gpu figures; /* without totals */
 	struct summary_bin chart[SUMMARY_CHART_BINS];
 	VEC(uint32_t) places; /* of the last run's counters in the job's */
@@ -28,6 +30,8 @@ struct feed {
 	struct span read_span;
 	enum sample_source source;
 	struct walk *launch_walk, *sample_walk;
+	struct prefetch *prefetch; /* its thread owns the launch walk, and all else until launches
+				      were seen */
 	struct doubt doubt;
 	bool has_seen_launches;
 	int64_t busy_until_ns;
@@ -35,7 +39,7 @@ struct feed {
 	double reported, pass_share;
 	int dram_read, dram_write;
 	double *mended, *values;
-	struct timeline_launch launches[FEED_LAUNCHES];
+
 	struct timeline_sample samples[FEED_SAMPLES];
 };
 
@@ -46,7 +50,7 @@ bool feed_has_source(const struct feed *f, enum sample_source source);
 enum sample_source feed_finest_source(const struct feed *f); /* SOURCE_PM if there is none */
 
 /*
- * Attributes the counters of one source; `setup` brings all but the counters. A launch's group is
+ * Attributes the counters of PM or GPM; `setup` brings all but the counters. A launch's group is
  * its label, and its tag counts the launches of feed_query(). Free *out also after a failure.
  */
 int feed_run(struct feed *f, enum sample_source source, struct attribution_setup setup,

@@ -111,5 +111,7 @@ void labels_free(struct labels *l)
 	intern_free(&l->variants);
 	intern_free(&l->processes);
 	intern_free(&l->keys);
+	vec_each (label, &l->list)
+		tally_free(&label->exposure.tally);
 	vec_free(&l->list);
 }

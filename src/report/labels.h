@@ -1,7 +1,7 @@
 /* labels.h: the small numbers by which the analysis knows one GPU's launches. Zeroed is empty. */
 #pragma once
 #include "analysis/timeline.h"
-#include "report/walk.h"
+#include "report/readings.h"
 
 #define LABELS_MAX 400000
 
@@ -16,7 +16,8 @@ struct label_key {
 struct label {
 	struct timeline_launch launch; /* without times; its group is this label's number */
 	bool is_kernel;
-	double bytes; /* the driver's own sum */
+	double bytes; /* these two are the caller's sums */
+	struct exposure exposure;
 };
 
 struct labels {

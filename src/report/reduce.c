@@ -10,8 +10,9 @@ struct reducer {
 	struct sums *out;
 	const struct summary_request *request;
 	struct feed feed;
-	VEC(bool) filtered; /* for each name */
-	bool is_first_run;  /* later ones add only their counters */
+	VEC(bool) filtered;	/* for each name */
+	const uint32_t *places; /* of the counters in hand, in the job's */
+	bool is_first_run;	/* later ones add only their counters */
 };
 
 int reduce_rank_leader(const struct job *job, int process)
@@ -58,9 +59,9 @@ static int add_tally(struct reducer *r, const struct sum_key *key, const struct 
 	if (!sum || tally_widen(&sum->tally, r->feed.job->counters.n) < 0)
 		return -ENOMEM;
 	if (!r->is_first_run)
-		return tally_add_counters(&sum->tally, tally, r->feed.places.at);
+		return tally_add_counters(&sum->tally, tally, r->places);
 	sum->amount += bytes;
-	return tally_add(&sum->tally, tally, r->feed.places.at);
+	return tally_add(&sum->tally, tally, r->places);
 }
 
 static int add_to_range(struct reducer *r, size_t label, const struct tally *tally)
@@ -182,6 +183,7 @@ static int add_relations(struct reducer *r, const struct attribution *a)
 static int add_attribution(struct reducer *r, const struct attribution *a,
 			   struct summary_total *totals)
 {
+	r->places = r->feed.places.at;
 	if (adopt_names(r) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < a->totals.n; i++)
@@ -197,12 +199,29 @@ static int add_attribution(struct reducer *r, const struct attribution *a,
 	return r->is_first_run ? add_relations(r, a) : 0;
 }
 
+static int add_readings(struct reducer *r, struct summary_total *totals)
+{
+	struct feed *f = &r->feed;
+
+	r->is_first_run = false;
+	r->places = f->readings.places.at;
+	readings_total(&f->readings, f->span, totals);
+	for (size_t i = 0; i < f->labels.list.n; i++) {
+		struct exposure *exposure = &f->labels.list.at[i].exposure;
+
+		if (readings_settle(&f->readings, exposure) < 0 ||
+		    (exposure->tally.n_counters > 0 && add_group(r, i, &exposure->tally) < 0))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 static int run_sources(struct reducer *r, struct summary_total *totals, struct error *err)
 {
 	enum sample_source finest = feed_finest_source(&r->feed);
 	int rc = 0;
 
-	for (enum sample_source source = finest; source <= SOURCE_NVML && rc == 0; source++) {
+	for (enum sample_source source = finest; source <= SOURCE_GPM && rc == 0; source++) {
 		struct attribution_setup setup = { .overlap = r->request->overlap &&
 							      source == finest };
 		struct attribution a = { 0 };
@@ -215,7 +234,7 @@ static int run_sources(struct reducer *r, struct summary_total *totals, struct e
 			rc = error_no_memory(err);
 		attribution_free(&a);
 	}
-	return rc;
+	return rc == 0 && add_readings(r, totals) < 0 ? error_no_memory(err) : rc;
 }
 
 static int reduce(struct reducer *r, struct error *err)
@@ -253,6 +272,7 @@ int reduce_gpu(struct sums *out, const struct reduction *how, int gpu, struct er
 	r->feed.span = how->request->span;
 	r->feed.extent = how->extent;
 	r->feed.labels.with_ranges = how->request->by == SUMMARY_BY_RANGE;
+	r->feed.has_spare_core = how->has_spare_core;
 	r->feed.advance = how->advance;
 	r->feed.context = how->context;
 	rc = reduce(r, err);

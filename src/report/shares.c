@@ -1,6 +1,5 @@
 #include "report/shares.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -20,12 +19,11 @@ struct sharer {
 	int (*visit)(void *context, const struct share *share, struct error *err);
 	void *context;
 	struct feed feed;
-	struct walk *launches, *readings;
+	struct walk *launches;
 	uint64_t walked;
-	VEC(struct details) postponed;	 /* very long launches, which are handed back late */
-	struct intern strings;		 /* theirs */
-	const struct walk_item *reading; /* NVML's latest */
-	bool readings_ended;
+	VEC(struct details) postponed; /* very long launches, which are handed back late */
+	struct intern strings;	       /* theirs */
+	struct exposure exposure;
 	VEC(bool) kept; /* for each name */
 	struct tally_counter *counters;
 };
@@ -43,36 +41,17 @@ static int is_kept(struct sharer *sh, uint32_t name)
 	return !request->keep || sh->kept.at[name];
 }
 
-/* Power and clocks change slowly: a launch gets the reading in which it started. */
-static int add_reading(struct sharer *sh, const struct timeline_launch *launch, struct error *err)
+static int add_readings(struct sharer *sh, const struct timeline_launch *launch)
 {
-	const struct job *job = sh->s->job;
-	double duration_ns = (double)(launch->end_ns - launch->start_ns);
-	const struct walk_item *r;
+	struct readings *readings = &sh->feed.readings;
+	struct tally *seen = &sh->exposure.tally;
 
-	while (!sh->readings_ended && (!sh->reading || sh->reading->run->source != SOURCE_NVML ||
-				       sh->reading->end_ns <= launch->start_ns)) {
-		int rc = walk_next(sh->readings, &sh->reading, err);
-
-		if (rc < 0)
-			return rc;
-		sh->readings_ended = rc == 0;
-	}
-	r = sh->reading;
-	if (sh->readings_ended || r->start_ns > launch->start_ns)
-		return 0;
-	for (size_t i = 0; i < job->counters.n; i++) {
-		enum counter_kind kind = job->counters.at[i].kind;
-		double per_ns = kind == COUNTER_GAUGE ? 1 : 1 / (double)(r->end_ns - r->start_ns);
-
-		if (!isnan(r->values[i]) && sh->feed.survey.counters[i].source == SOURCE_NVML)
-			sh->counters[i] = (struct tally_counter){
-				.total = r->values[i] * per_ns * duration_ns,
-				.covered_ns = duration_ns,
-				.covered_launches = 1,
-				.mixed_ns = duration_ns,
-				.kind = kind,
-			};
+	if (readings_expose(readings, &sh->exposure, launch->start_ns, launch->end_ns) < 0 ||
+	    readings_settle(readings, &sh->exposure) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < seen->n_counters; i++) {
+		sh->counters[readings->places.at[i]] = seen->counters[i];
+		seen->counters[i] = (struct tally_counter){ 0 };
 	}
 	return 0;
 }
@@ -129,9 +108,8 @@ static int each_launch(void *context, const struct timeline_launch *launch,
 	row.tally.counters = memset(sh->counters, 0, row.tally.n_counters * sizeof(*sh->counters));
 	for (size_t i = 0; i < tally->n_counters; i++)
 		sh->counters[sh->feed.places.at[i]] = tally->counters[i];
-	rc = sh->readings ? add_reading(sh, launch, err) : 0;
-	if (rc < 0)
-		return rc;
+	if (add_readings(sh, launch) < 0)
+		return error_no_memory(err);
 	return sh->visit(sh->context,
 			 &(struct share){ launch->start_ns, launch->end_ns, d.process, row.gpu,
 					  d.launch.correlation, d.launch.graph_node, &d.shape,
@@ -144,18 +122,14 @@ static int share_out(struct sharer *sh, struct error *err)
 	struct attribution_setup setup = { .each_launch = each_launch, .context = sh };
 	struct attribution unused = { 0 };
 	struct feed *f = &sh->feed;
-	struct walk_query launches = feed_query(f, RECORD_LAUNCH),
-			  samples = feed_query(f, RECORD_SAMPLE);
-	enum sample_source finest = feed_finest_source(f);
+	struct walk_query launches = feed_query(f, RECORD_LAUNCH);
 	int rc = walk_open(&sh->launches, f->job, &launches, err);
 
-	if (rc == 0 && finest != SOURCE_NVML && feed_has_source(f, SOURCE_NVML))
-		rc = walk_open(&sh->readings, f->job, &samples, err);
 	if (rc == 0)
-		rc = feed_run(f, finest, setup, &unused, err);
+		rc = feed_run(f, feed_finest_source(f), setup, &unused, err);
 	attribution_free(&unused);
 	walk_close(sh->launches);
-	walk_close(sh->readings);
+	tally_free(&sh->exposure.tally);
 	return rc;
 }
 

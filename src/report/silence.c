@@ -1,11 +1,11 @@
 #include "report/silence.h"
 
+#include <errno.h>
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/error.h"
+#include "base/macros.h"
 #include "metrics/metrics.h"
-#include "report/walk.h"
 
 /* Samples and launches agree within about 5 us; the rest allows for a switch of contexts. */
 #define EDGE_NS (20 * NS_PER_US)
@@ -18,19 +18,11 @@
 static const struct witness {
 	const char *name;
 	int64_t within_ns;
-} witnesses[] = {
+} witnesses[SILENCE_WITNESSES] = {
 	{ COUNTER_SM_ACTIVE, FAULT_KERNEL_NS },
 	{ COUNTER_WARPS_ACTIVE, FAULT_KERNEL_NS },
 	{ COUNTER_INSTRUCTIONS, 10 * NS_PER_MS },
 	{ COUNTER_L2_SECTORS, 200 * NS_PER_MS },
-};
-
-struct listener {
-	struct silence_check *survey;
-	int places[ARRAY_SIZE(witnesses)];
-	struct silence open; /* none while zeros is 0 */
-	int64_t shortest_ns;
-	uint64_t first_read; /* the counters of the first PM sample */
 };
 
 static uint64_t bit_of(size_t counter)
@@ -38,50 +30,49 @@ static uint64_t bit_of(size_t counter)
 	return UINT64_C(1) << MIN(counter, 63);
 }
 
-static int end_silence(struct listener *l)
+int silence_end(struct silence_check *s)
 {
-	struct silence silence = l->open;
+	struct silence silence = s->open;
 
-	l->open.zeros = 0;
-	if (!silence.zeros || silence.span.to_ns - silence.span.from_ns < l->shortest_ns ||
-	    l->survey->silences.n >= MAX_SILENCES)
+	s->open.zeros = 0;
+	if (!silence.zeros || silence.span.to_ns - silence.span.from_ns < s->shortest_ns ||
+	    s->silences.n >= MAX_SILENCES)
 		return 0;
-	return vec_push(&l->survey->silences, silence);
+	return vec_push(&s->silences, silence);
 }
 
-static const struct witness *silent_witness(const struct listener *l, const double *values)
+static const struct witness *silent_witness(const struct silence_check *s, const double *values)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(witnesses); i++)
-		if (l->places[i] != JOB_NONE && !isnan(values[l->places[i]]))
-			return values[l->places[i]] == 0 ? &witnesses[i] : NULL;
+		if (s->witnesses[i] != JOB_NONE && !isnan(values[s->witnesses[i]]))
+			return values[s->witnesses[i]] == 0 ? &witnesses[i] : NULL;
 	return NULL;
 }
 
-static int listen_to(struct listener *l, const struct walk_item *sample)
+static int listen_to(struct silence_check *s, const struct walk_item *sample)
 {
-	struct silence_check *s = l->survey;
-	const struct witness *witness = silent_witness(l, sample->values);
+	const struct witness *witness = silent_witness(s, sample->values);
 	uint64_t moved = 0, read = 0;
 
 	for (size_t i = 0; i < s->job->counters.n; i++) {
 		read |= isnan(sample->values[i]) ? 0 : bit_of(i);
 		moved |= fabs(sample->values[i]) > 0 ? bit_of(i) : 0;
 	}
-	if (!l->first_read) {
-		l->first_read = read;
+	if (!s->first_read) {
+		s->first_read = read;
 		s->all.span.from_ns = sample->start_ns;
 	}
 	s->all.span.to_ns = sample->end_ns;
-	s->rotates |= read != l->first_read;
-	if ((!witness || sample->start_ns - l->open.span.to_ns > EDGE_NS) && end_silence(l) < 0)
+	s->rotates |= read != s->first_read;
+	if ((!witness || sample->start_ns - s->open.span.to_ns > EDGE_NS) && silence_end(s) < 0)
 		return -ENOMEM;
 	if (!witness)
 		return 0;
-	if (!l->open.zeros)
-		l->open = (struct silence){ .span.from_ns = sample->start_ns, .zeros = UINT64_MAX };
-	l->open.span.to_ns = sample->end_ns;
-	l->open.zeros &= ~moved;
-	l->shortest_ns = witness->within_ns;
+	if (!s->open.zeros)
+		s->open = (struct silence){ .span.from_ns = sample->start_ns, .zeros = UINT64_MAX };
+	s->open.span.to_ns = sample->end_ns;
+	s->open.zeros &= ~moved;
+	s->shortest_ns = witness->within_ns;
 	return 0;
 }
 
@@ -92,7 +83,7 @@ static void note_counters(struct silence_check *s, const struct walk_item *sampl
 	for (size_t i = 0; i < s->job->counters.n; i++) {
 		struct surveyed_counter *counter = &s->counters[i];
 
-		if (isnan(sample->values[i]))
+		if (isnan(sample->values[i]) || s->job->counters.at[i].source == SOURCE_NVML)
 			continue;
 		if (!counter->source || source < counter->source)
 			counter->source = source;
@@ -100,30 +91,20 @@ static void note_counters(struct silence_check *s, const struct walk_item *sampl
 	}
 }
 
-int silence_survey(struct silence_check *s, const struct job *job, int gpu, struct span span,
-		   struct error *err)
+int silence_begin(struct silence_check *s, const struct job *job)
 {
-	struct walk_query query = { RECORD_BIT(RECORD_SAMPLE), span, gpu, JOB_NONE };
-	struct listener l = { .survey = s };
-	const struct walk_item *sample;
-	struct walk *w = NULL;
-	int rc;
-
 	s->job = job;
 	s->kernels_until_ns = INT64_MIN;
-	s->counters = calloc(job->counters.n + 1, sizeof(*s->counters));
-	if (!s->counters)
-		return error_no_memory(err);
 	for (size_t i = 0; i < ARRAY_SIZE(witnesses); i++)
-		l.places[i] = job_find_counter(job, witnesses[i].name);
-	rc = walk_open(&w, job, &query, err);
-	while (rc >= 0 && (rc = walk_next(w, &sample, err)) > 0) {
-		note_counters(s, sample);
-		if (sample->run->source == SOURCE_PM && listen_to(&l, sample) < 0)
-			rc = error_no_memory(err);
-	}
-	walk_close(w);
-	return rc == 0 && end_silence(&l) < 0 ? error_no_memory(err) : rc;
+		s->witnesses[i] = job_find_counter(job, witnesses[i].name);
+	s->counters = calloc(job->counters.n + 1, sizeof(*s->counters));
+	return s->counters ? 0 : -ENOMEM;
+}
+
+int silence_add_sample(struct silence_check *s, const struct walk_item *sample)
+{
+	note_counters(s, sample);
+	return sample->run->source == SOURCE_PM ? listen_to(s, sample) : 0;
 }
 
 static void charge(struct silence *silence, int64_t start_ns, int64_t end_ns)

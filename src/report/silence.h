@@ -3,7 +3,9 @@
  * Zero is right for an idle GPU, so only the launches can then tell that counters had died.
  */
 #pragma once
-#include "report/job.h"
+#include "report/walk.h"
+
+#define SILENCE_WITNESSES 4
 
 /* Samples in a row in which a counter that any kernel moves read zero. */
 struct silence {
@@ -25,14 +27,22 @@ struct silence_check {
 	bool rotates;			   /* not every PM sample has the same counters */
 	struct silence all;		   /* from the first PM sample to the last */
 	VEC(struct silence) silences;
+
+	/* The rest is private. */
+	int witnesses[SILENCE_WITNESSES];
+	struct silence open; /* none while its zeros are 0 */
+	int64_t shortest_ns;
+	uint64_t first_read; /* the counters of the first PM sample */
 	size_t reached;
 	int64_t kernels_until_ns;
 };
 
-int silence_survey(struct silence_check *s, const struct job *job, int gpu, struct span span,
-		   struct error *err);
+/* First show it every sample in order. Each gives 0 or -ENOMEM. */
+int silence_begin(struct silence_check *s, const struct job *job);
+int silence_add_sample(struct silence_check *s, const struct walk_item *sample);
+int silence_end(struct silence_check *s);
 
-/* Show it every kernel in order of start, then let it judge. */
+/* Then every kernel in order of start, and let it judge. */
 void silence_add_kernel(struct silence_check *s, int64_t start_ns, int64_t end_ns);
 void silence_judge(struct silence_check *s); /* leaves in `silences` only those that are faults */
 

@@ -100,16 +100,17 @@ static size_t first_gpu_of(const struct driver *d, int task)
 
 static int reduce_task(struct driver *d, int task, struct error *err)
 {
-	int rc;
+	int threads = d->how.request->threads, rc;
 
 	d->first = first_gpu_of(d, task);
 	d->count = first_gpu_of(d, task + 1) - d->first;
+	d->how.has_spare_core = d->count < (size_t)(threads ? threads : parallel_cores());
 	d->merged = 0;
 	d->done = 0;
 	d->finished = calloc(d->count + 1, sizeof(struct sums *));
 	if (!d->finished)
 		return error_no_memory(err);
-	rc = parallel_for(d->count, d->how.request->threads, reduce_one, d, err);
+	rc = parallel_for(d->count, threads, reduce_one, d, err);
 	for (size_t i = 0; i < d->count; i++)
 		discard(d->finished[i]);
 	free((void *)d->finished);
