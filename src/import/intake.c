@@ -54,6 +54,18 @@ const char *intake_text(struct intake *in, struct table *t, const char *text)
 	return kept ? kept : "";
 }
 
+const char *intake_replaced(struct intake *in, struct table *t, const char *text, const char *old,
+			    char replacement)
+{
+	buf_clear(&t->scratch);
+	for (const char *found; (found = strstr(text, old)); text = found + strlen(old)) {
+		buf_add(&t->scratch, text, (size_t)(found - text));
+		buf_add_char(&t->scratch, replacement);
+	}
+	buf_add_text(&t->scratch, text);
+	return intake_text(in, t, buf_text(&t->scratch));
+}
+
 void intake_note(struct intern *notes, struct table *t, const char *format, ...)
 {
 	struct error note;

@@ -99,6 +99,8 @@ extern const struct format format_launches, format_samples, format_nvprof;
 int intake_gpu(struct intake *in, struct table *t, const char *label);
 int intake_counter(struct intake *in, struct table *t, const char *name);
 const char *intake_text(struct intake *in, struct table *t, const char *text);
+const char *intake_replaced(struct intake *in, struct table *t, const char *text, const char *old,
+			    char replacement);
 void intake_note(struct intern *notes, struct table *t, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* `launch->shape` is not read. */

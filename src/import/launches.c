@@ -107,20 +107,6 @@ static const char *read_name(const struct launch_columns *c, struct table *t, in
 	return buf_text(&t->scratch);
 }
 
-static const char *read_range(const struct launch_columns *c, struct table *t)
-{
-	const char *text = table_text(t, c->range), *joint;
-
-	buf_clear(&t->scratch);
-	for (; (joint = strstr(text, WORDS_RANGE_JOINT));
-	     text = joint + strlen(WORDS_RANGE_JOINT)) {
-		buf_add(&t->scratch, text, (size_t)(joint - text));
-		buf_add_char(&t->scratch, RANGE_SEPARATOR);
-	}
-	buf_add_text(&t->scratch, text);
-	return buf_text(&t->scratch);
-}
-
 static void read_shape(const struct launch_columns *c, struct table *t, struct intake *in,
 		       struct shape_record *shape)
 {
@@ -139,7 +125,8 @@ static void read_shape(const struct launch_columns *c, struct table *t, struct i
 	shape->target_memory = table_word(t, c->target_memory, memory_kind_words,
 					  ARRAY_SIZE(memory_kind_words), MEMORY_UNKNOWN);
 	shape->name = intake_text(in, t, read_name(c, t, shape->kind));
-	shape->range = intake_text(in, t, read_range(c, t));
+	shape->range =
+		intake_replaced(in, t, table_text(t, c->range), WORDS_RANGE_JOINT, RANGE_SEPARATOR);
 }
 
 static void read_row(const struct launch_columns *c, struct table *t, struct intake *in)

@@ -12,6 +12,7 @@
 
 #define CUDA_PREFIX "[CUDA "
 #define UNIFIED_MEMORY_PREFIX "[Unified Memory"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define LARGEST_SIZE 4e18
 
 static const char *const time_units[] = { "ns", "us", "ms", "s" }; /* each 10^3 times the last */
@@ -37,7 +38,7 @@ static const struct {
 };
 
 struct trace_columns {
-	int start, duration, name, device, stream, source_memory, target_memory, correlation;
+	int start, duration, name, device, stream, grid, source_memory, target_memory, correlation;
 	int rank, pid;
 	int start_shift, duration_shift; /* powers of ten */
 	int fields[ARRAY_SIZE(fields)];
@@ -72,6 +73,7 @@ static void find_columns(struct trace_columns *c, struct table *t)
 	c->duration = table_column(t, "duration", true);
 	c->name = table_column(t, "name", true);
 	c->stream = table_column(t, "stream", true);
+	c->grid = table_column(t, "grid_x", false);
 	c->device = table_column(t, "device", false);
 	c->source_memory = table_column(t, "srcmemtype", false);
 	c->target_memory = table_column(t, "dstmemtype", false);
@@ -167,7 +169,9 @@ static int read_gpu(const struct trace_columns *c, struct table *t, struct intak
 static void read_name(const struct trace_columns *c, struct table *t, struct intake *in,
 		      struct shape_record *shape, struct launch_record *launch)
 {
-	const char *name = table_text(t, c->name), *end = name + strlen(name);
+	/* A no-break space comes from pasting, never from nvprof. */
+	const char *name = intake_replaced(in, t, table_text(t, c->name), NO_BREAK_SPACE, ' ');
+	const char *end = name + strlen(name);
 	const char *suffix = c->correlation == NO_COLUMN ? find_number_suffix(name, "[]") : NULL;
 
 	if (!*name)
@@ -218,7 +222,7 @@ static bool is_gpu_work(const struct trace_columns *c, const struct table *t)
 {
 	const char *name = table_cell(t, c->name);
 
-	return *table_cell(t, c->stream) &&
+	return (*table_cell(t, c->stream) || *table_cell(t, c->grid)) &&
 	       strncmp(name, UNIFIED_MEMORY_PREFIX, strlen(UNIFIED_MEMORY_PREFIX)) != 0;
 }
 

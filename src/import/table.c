@@ -3,12 +3,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/error.h"
 
 #define LOOK_AHEAD_BYTES (1 << 20)
 #define LOOK_AHEAD_ROWS 2000
+#define DIGITS "0123456789"
 
 void table_refuse(struct table *t, const char *format, ...)
 {
@@ -239,18 +239,33 @@ static bool repeats_header(struct table *t)
 	return true;
 }
 
-/* A comment fills one cell, or more if it has commas; a row that starts with #REF! fills all. */
+/* Right below the header, without a number, and not naming another unit for the times. */
+static bool is_units_row(struct table *t, const char *start)
+{
+	static const char *const units[] = { "", "ns", "nanoseconds" };
+	bool known = false;
+
+	for (size_t i = 0; i < t->csv.cells.n; i++) {
+		if (strspn(csv_cell(&t->csv, i), DIGITS))
+			return false;
+	}
+	start = make_key(&t->scratch, start);
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
+		known |= strcmp(start, units[i]) == 0;
+	return known && !t->times.first_line;
+}
+
+/* A cell such as #REF! is no comment. */
 static bool is_no_data(struct table *t, int start_column)
 {
 	const char *first = csv_cell(&t->csv, 0), *start = table_cell(t, start_column);
 
-	if (*start >= '0' && *start <= '9')
+	if (strspn(start, DIGITS))
 		return false;
 	if (strncmp(first, "```", 3) == 0 || strncmp(first, "# ", 2) == 0 ||
 	    (*first == '#' && used_cells(t) == 1))
 		return true;
-	start = make_key(&t->scratch, start);
-	return strcmp(start, "ns") == 0 || strcmp(start, "nanoseconds") == 0 || repeats_header(t);
+	return is_units_row(t, start) || repeats_header(t);
 }
 
 bool table_next_row(struct table *t, int start_column)

@@ -111,3 +111,9 @@ def test_there_must_be_two_recordings_with_launches(machine):
     machine.gputap("diff", "run", status=2)
     assert "nowhere" in machine.gputap("diff", "run", "nowhere", status=2).err
     assert "counters has no launches" in machine.gputap("diff", "run", "counters", status=2).err
+
+
+def test_more_launches_of_a_whole_program_are_more_work(machine):
+    for name, count in (("base", 20), ("new", 40)):
+        machine.gputap("-o", name, *machine.program(f"kernel name=k count={count} time=1ms"))
+    assert "launches" in machine.gputap("diff", "--fail-above", "50%", "base", "new", status=1).out

@@ -27,7 +27,9 @@ def test_no_arguments_is_bad_usage(machine):
 
 
 def test_every_verb_has_help_with_examples_in_100_columns(machine):
-    for verb in verbs_of(machine):
+    verbs = verbs_of(machine)
+    assert len(set(verbs)) == len(verbs)
+    for verb in verbs:
         text = machine.gputap(verb, "--help").out
         assert text == machine.gputap("help", verb).out
         assert "\nExamples:\n" in text, verb

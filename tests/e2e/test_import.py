@@ -81,7 +81,7 @@ SAVED = {
     "extra columns": (lambda rows: with_column(with_column(rows, "note", "a, b"), "row", 3), {}),
     "title, units and empty rows": (
         lambda rows: (
-            [["Run 3; name, time"], [], rows[0], ["ns", "ns"], *rows[1:9]]
+            [["Run 3; name, time"], [], rows[0], ["-", "ns"], *rows[1:9]]
             + [[""] * 5, ["# a comment"], rows[0], *rows[9:], []]
         ),
         {},
@@ -216,6 +216,28 @@ def test_export_then_import_keeps_ranks_gpus_states_and_hostile_names(machine):
     assert round_trip(machine, "run") == before
 
 
+def test_export_then_import_keeps_a_recorded_programs_figures(machine):
+    steps = ["push outer", "push inner", "kernel name=a count=9 time=2ms read=1e9 registers=40"]
+    steps += ["pop", "kernel name=a count=9 time=1ms read=1e8 block=64 shared=1024", "pop"]
+    machine.gputap("-o", "run", *machine.program(*steps, "copy bytes=4096", "memset bytes=64"))
+    before, after = figures(machine, "run", "--variants"), round_trip(machine, "run")
+    assert before["kernels"][0]["derived"]["dram_pct_of_peak"]["value"] > 0
+    assert after == before
+    ranges = [machine.report(name, "--by", "range")["by_range"] for name in ("run", "again")]
+    assert ranges[0] == ranges[1] != []
+
+
+def test_an_export_in_nvprofs_form_is_read_back(machine):
+    before = machine.report(record(machine, "run", with_column(LAUNCHES, "rank", 0), SAMPLES))
+    machine.gputap("export", "run", "--format", "nvprof", "-o", "trace.csv")
+    machine.gputap("import", "-o", "again", "trace.csv")
+    after = machine.report("again")
+    for rows in ("kernels", "copies"):
+        for old, new in zip(before[rows], after[rows], strict=True):
+            for key in ("name", "blocks", "launches", "time_ns"):
+                assert new.get(key) == old.get(key)
+
+
 NVPROF = """\
 ==27694== NVPROF is profiling process 27694, command: ./app "1, 2
 the program's own output
@@ -245,6 +267,7 @@ def test_nvprof_trace(machine, european):
     text = NVPROF
     if european:
         text = text.replace(",", ";").replace("*; ", "*, ").replace(".", ",")
+        text = text.replace("CUDA memcpy", "CUDA\u00a0memcpy")
     (machine.dir / "trace.csv").write_text(text)
     assert "left out (1)" in machine.gputap("import", "-o", "run", "trace.csv").err
     exported = machine.gputap("export", "run", "--format", "launches", "-o", "-").out

@@ -153,3 +153,36 @@ def test_names_stay_text_in_perfetto(machine):
     for given, (shown, whole) in zip(HOSTILE_NAMES, found["names"]):
         assert (shown + whole).isprintable()
         assert whole == given or not given.isprintable()
+
+
+def record_host_work(machine):
+    steps = ["push step", "push forward", "kernel name=k count=3 read=1e6", "pop", "sync", "pop"]
+    machine.gputap("-o", "run", "--api-trace", *machine.program(*steps))
+    return "run"
+
+
+def test_perfetto_joins_calls_to_their_launches(machine):
+    found = perfetto.ask(
+        trace(machine, record_host_work(machine)),
+        errors=ERRORS,
+        ranges=("name", "FROM slice WHERE category = 'nvtx' ORDER BY ts"),
+        arrows=(
+            "a.name LIKE '%Launch%', b.name, extract_arg(b.arg_set_id, 'debug.range')",
+            "FROM flow JOIN slice AS a ON slice_out = a.id JOIN slice AS b ON slice_in = b.id"
+            " WHERE b.category = 'kernel'",
+        ),
+    )
+    assert found == {
+        "errors": [],
+        "ranges": [["step"], ["forward"]],
+        "arrows": [[1, "k", "step > forward"]] * 3,
+    }
+
+
+def test_sqlite_joins_calls_to_their_launches(machine):
+    db = database(machine, record_host_work(machine))
+    query = """SELECT DISTINCT correlation, nvtx_range FROM launches
+        JOIN calls USING (process, correlation) WHERE name LIKE '%Launch%'"""
+    assert [row[1] for row in db.execute(query)] == ["step > forward"] * 3
+    query = "SELECT name, depth FROM ranges ORDER BY start_ns"
+    assert db.execute(query).fetchall() == [("step", 0), ("forward", 1)]
