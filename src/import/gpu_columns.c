@@ -12,6 +12,8 @@ static const struct {
 	{ "gpu_clock_hz", offsetof(struct device_record, sm_clock_hz) },
 	{ "gpu_l2_bytes", offsetof(struct device_record, l2_bytes) },
 	{ "gpu_peak_dram_bytes_per_s", offsetof(struct device_record, peak_dram_bytes_per_s) },
+	{ "gpu_compute_major", offsetof(struct device_record, compute_major) },
+	{ "gpu_compute_minor", offsetof(struct device_record, compute_minor) },
 };
 
 static int64_t *property(struct device_record *device, size_t index)

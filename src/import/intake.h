@@ -111,7 +111,7 @@ void intake_add_sample(struct intake *in, struct table *t, int gpu, enum sample_
 		       struct intake_sample *sample);
 
 /* The columns that name a GPU and describe it, which launches and samples may both have. */
-#define GPU_PROPERTIES 5
+#define GPU_PROPERTIES 7
 
 struct gpu_columns {
 	int label, name;

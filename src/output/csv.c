@@ -14,8 +14,9 @@
 	"start_ns,end_ns,kind,stream,blocks,bytes,name,gpu,rank,pid,host,context,grid_x,grid_y," \
 	"grid_z,block_x,block_y,block_z,registers,static_shared_bytes,dynamic_shared_bytes,"     \
 	"source_memory,target_memory,correlation,graph,graph_node,range"
-#define DEVICE_COLUMNS \
-	",gpu_name,gpu_sms,gpu_warps_per_sm,gpu_clock_hz,gpu_l2_bytes,gpu_peak_dram_bytes_per_s"
+#define DEVICE_COLUMNS                                                                           \
+	",gpu_name,gpu_sms,gpu_warps_per_sm,gpu_clock_hz,gpu_l2_bytes,gpu_peak_dram_bytes_per_s" \
+	",gpu_compute_major,gpu_compute_minor"
 
 struct sheet {
 	struct outfile *out;
@@ -114,8 +115,9 @@ static void add_settings(struct sheet *sheet, const struct share *share)
 static void add_device(struct sheet *sheet, int gpu)
 {
 	const struct device_record *d = &sheet->view->job->gpus.at[gpu].device;
-	const int64_t numbers[] = { d->sms, d->warps_per_sm, d->sm_clock_hz, d->l2_bytes,
-				    d->peak_dram_bytes_per_s };
+	const int64_t numbers[] = { d->sms,	     d->warps_per_sm,	       d->sm_clock_hz,
+				    d->l2_bytes,     d->peak_dram_bytes_per_s, d->compute_major,
+				    d->compute_minor };
 	bool is_first = gpu != sheet->described_gpu;
 
 	add_text(&sheet->text, is_first ? d->name : "");
