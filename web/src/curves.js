@@ -15,10 +15,11 @@ import { allSeries, data, firstAfter, gapsOf } from "./model.js";
 import { drawGaps, gapAt } from "./ruler.js";
 import { onChange, state, timeAt, update } from "./state.js";
 
-const PLOT_HEIGHT = 78;
+const PLOT_HEIGHT = 70;
 const AXIS_WIDTH = 66; // page.css leaves as much of the gutter free
 const CURVE_COLORS = 4;
 const CHARTS_AT_FIRST = 3;
+const FAINT_TRAFFIC = 0.0005; // of the highest; a hit rate of less is noise
 
 /** Metrics that share a chart, in the order shown. Any other gets a chart of its own. */
 const CHART_KINDS = [
@@ -28,6 +29,7 @@ const CHART_KINDS = [
   { title: "L2 traffic", names: /^l2_.*bandwidth$/ },
   { title: "Utilization", names: /^gpm_.*_pct$/ },
   { title: "Time busy", names: /^(gpu|memory)_busy_pct$/ },
+  { title: "IPC", names: /^ipc$/ },
   { title: "FLOP/s", names: /flops$/ },
   { title: "PCIe", names: /pcie/ },
   { title: "NVLink", names: /nvlink/ },
@@ -62,6 +64,14 @@ function listCharts() {
     .filter(({ series }) => series.length);
 }
 
+const leastWeights = new Map(
+  allSeries.map((series) => [
+    series,
+    FAINT_TRAFFIC *
+      (series.weight?.reduce((most, weight) => (weight > most ? weight : most), 0) ?? 0),
+  ]),
+);
+
 /**
  * @param {Series} series
  * @param {number} fromNs
@@ -70,8 +80,9 @@ function listCharts() {
  */
 function summarize(series, fromNs, toNs) {
   let [sum, weights, low, high] = [0, 0, Infinity, -Infinity];
+  const leastWeight = leastWeights.get(series) ?? 0;
   for (let i = firstAfter(series, fromNs); series.start[i] < toNs; i++) {
-    if (Number.isNaN(series.mean[i])) continue;
+    if (Number.isNaN(series.mean[i]) || (series.weight?.[i] ?? 0) < leastWeight) continue;
     const length = Math.min(series.end[i], toNs) - Math.max(series.start[i], fromNs);
     const weight = length * (series.weight?.[i] || 1);
     sum += series.mean[i] * weight;
@@ -263,7 +274,10 @@ export function describeCurves(target, x) {
     /** @type {[Content, Content]} */
     const entry = [
       [swatch(curveColor(i)), data.metrics[series.metric].title],
-      [mean ?? "not sampled", low !== high && h("span", { class: "soft" }, ` (${low} to ${high})`)],
+      [
+        mean ?? (series.weight && !gap ? "too little traffic, or not sampled" : "not sampled"),
+        low !== high && h("span", { class: "soft" }, ` (${low} to ${high})`),
+      ],
     ];
     return entry;
   });

@@ -68,13 +68,13 @@ function describeRow(row) {
   return [
     note(facts.filter(Boolean).join(" · ")),
     row.verdict && h("p", {}, "Verdict: ", h("b", {}, row.verdict)),
-    row.tiedWith.length > 0 &&
-      h("p", { class: "warn" }, `Cannot be told apart from ${row.tiedWith.join(", ")}.`),
-    CAVEAT_MEANINGS.map((text, bit) => (caveats >> bit) % 2 > 0 && h("p", { class: "warn" }, text)),
     levels.length > 0 && [
       h("h3", {}, "While it ran, over the whole page"),
       new Table(READING_COLUMNS).show(levels),
     ],
+    row.tiedWith.length > 0 &&
+      h("p", { class: "warn" }, `Cannot be told apart from ${row.tiedWith.join(", ")}.`),
+    CAVEAT_MEANINGS.map((text, bit) => (caveats >> bit) % 2 > 0 && h("p", { class: "warn" }, text)),
     counts.length > 0 && [
       h("h3", {}, "Counts for one launch"),
       new Table(READING_COLUMNS).show(counts),
@@ -88,9 +88,17 @@ function describeRow(row) {
 export function makeDetail() {
   const node = h("aside", { id: "detail", "aria-label": "Selected kernel" });
   const actions = [
-    lanesAreExact && button("Previous launch", () => showNextLaunch(-1), { title: "P" }),
-    lanesAreExact && button("Next launch", () => showNextLaunch(1), { title: "N" }),
-    button("Close", () => update({ row: -1 }), { title: "Esc" }),
+    lanesAreExact &&
+      button("‹", () => showNextLaunch(-1), {
+        title: "Previous launch (P)",
+        "aria-label": "Previous launch",
+      }),
+    lanesAreExact &&
+      button("›", () => showNextLaunch(1), {
+        title: "Next launch (N)",
+        "aria-label": "Next launch",
+      }),
+    button("×", () => update({ row: -1 }), { title: "Close (Esc)", "aria-label": "Close" }),
   ];
   onChange(["row"], () => {
     const row = data.rows[state.row];
@@ -98,8 +106,8 @@ export function makeDetail() {
     if (!row) return;
     fill(
       node,
-      h("h2", {}, swatch(labelColors[state.row]), row.name),
       h("div", { class: "buttons" }, actions),
+      h("h2", {}, swatch(labelColors[state.row]), row.name),
       describeRow(row),
     );
   });

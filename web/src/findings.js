@@ -123,15 +123,14 @@ function findTopKernel() {
     known.reduce((sum, row) => sum + rowValue(row, "dram_bandwidth") * row.timeNs, 0) /
     known.reduce((sum, row) => sum + row.timeNs, 0);
   const facts = [
-    sizes.length > 1 && `has ${sizes.length} rows below`,
     known.length && `moves ${formatValue(rate, "B/s")} to and from DRAM`,
     sizes.every((row) => row.verdict === sizes[0].verdict) &&
       sizes[0].verdict &&
       `is ${sizes[0].verdict}`,
   ].filter(Boolean);
   return {
-    title: `One kernel takes ${formatShare(timeNs, kernelTimeNs())} of the GPU's work`,
-    text: `${shorten(name, NAME_IN_TEXT)} ${facts.join(" and ") || `runs for ${formatTime(timeNs)} in all`}.`,
+    title: `The top kernel takes ${formatShare(timeNs, kernelTimeNs())} of kernel time`,
+    text: `${shorten(name, NAME_IN_TEXT)}${sizes.length > 1 ? `, over its ${sizes.length} grid sizes,` : ""} ${facts.join(" and ") || `runs for ${formatTime(timeNs)} in all`}.`,
     open: () => update({ tab: "Kernels", row: data.rows.indexOf(sizes[0]) }),
   };
 }
@@ -145,13 +144,14 @@ function findBottleneck() {
   const shares = [...times]
     .sort((a, b) => b[1] - a[1])
     .map(([verdict, ns]) => [formatShare(ns, kernelTimeNs()), verdict]);
-  if (!shares.length || Math.max(...times.values()) < NOTABLE_SHARE * kernelTimeNs()) return null;
+  // Where most kernels have no verdict, the rest would mislead.
+  if ([...times.values()].reduce((total, ns) => total + ns, 0) <= kernelTimeNs() / 2) return null;
   const [[share, verdict], ...rest] = shares;
   return {
-    title: `${share} of the work is ${verdict}`,
+    title: `${share} of kernel time is ${verdict}`,
     text: rest.length
-      ? `By kernel time. Then: ${rest.map((entry) => entry.join(" ")).join("; ")}.`
-      : "By kernel time.",
+      ? `The rest: ${rest.map((entry) => entry.join(" ")).join("; ")}.`
+      : "Select a kernel to see its figures.",
     open: () =>
       update({ tab: "Kernels", row: data.rows.findIndex((row) => row.verdict === verdict) }),
   };

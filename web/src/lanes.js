@@ -1,28 +1,30 @@
 // Kernel lanes. Marks too narrow to see are gathered by pixel, as tall as that pixel was busy.
-import { byId, definitions, freshCanvas, h, note, swatch, themeColor } from "./dom.js";
-import { formatCount, formatMetric, formatShare, formatTime } from "./format.js";
+import { button, byId, freshCanvas, h, note, themeColor } from "./dom.js";
+import { counted } from "./format.js";
 import { allLanes, cells, data, firstAfter, gapsOf, labelColors, labelNames } from "./model.js";
-import { drawGaps, gapAt } from "./ruler.js";
-import { onChange, spanNs, state, timeAt, xOf } from "./state.js";
+import { drawGaps } from "./ruler.js";
+import { onChange, spanNs, state, xOf } from "./state.js";
 
 const MIN_MARK_WIDTH = 2;
 const MIN_NAMED_WIDTH = 30;
 const MIN_NAMED_HEIGHT = 12;
 const MAX_LANE_HEIGHT = 4000;
+const MINOR_TRACK_SHARE = 0.05; // of a stream's time
+const QUIET_LANE_SHARE = 0.0001; // of the busiest stream's time
 const DIMMED = 0.2;
 const INK = "#10161f";
 
-/** @typedef {{lane: Lane, canvas: HTMLCanvasElement, trackHeight: number}} LaneView */
+/** @typedef {{lane: Lane, canvas: HTMLCanvasElement, heights: number[]}} LaneView */
 
 /** @type {LaneView[]} */
-const laneViews = [];
+export const laneViews = [];
 
 /**
  * @param {CanvasRenderingContext2D} context
  * @param {number} label
  * @param {boolean} lit
  */
-function useColor(context, label, lit) {
+export function useColor(context, label, lit) {
   context.fillStyle = labelColors[label];
   context.globalAlpha = state.row < 0 || lit ? 1 : DIMMED;
 }
@@ -85,14 +87,14 @@ function drawTrack(context, track, height) {
 }
 
 /** @param {LaneView} view */
-function drawLane({ lane, canvas, trackHeight }) {
-  const height = trackHeight * lane.tracks.length;
+function drawLane({ lane, canvas, heights }) {
+  const height = heights.reduce((total, own) => total + own, 0);
   const context = freshCanvas(canvas, state.width, height);
   if (lane.source.kind === "stream") drawGaps(context, gapsOf(lane.source.gpu, "launches"), height);
-  for (const track of lane.tracks) {
-    drawTrack(context, track, trackHeight > 4 ? trackHeight - 1 : trackHeight);
-    context.translate(0, trackHeight);
-  }
+  lane.tracks.forEach((track, i) => {
+    drawTrack(context, track, heights[i] > 4 ? heights[i] - 1 : heights[i]);
+    context.translate(0, heights[i]);
+  });
 }
 
 /**
@@ -147,6 +149,48 @@ function orderedLanes() {
   );
 }
 
+/** @param {Track[]} tracks */
+function busyNs(tracks) {
+  let total = 0;
+  for (const { start, end, busy } of tracks)
+    start.forEach((ns, i) => (total += (end[i] - ns) * (busy?.[i] ?? 1)));
+  return total;
+}
+
+/**
+ * A stream's tracks for rare overlaps are thin.
+ * @param {Lane} lane
+ */
+function trackHeights({ source, tracks }) {
+  const usual = Math.min(
+    tracks.length <= 2 ? 22 : tracks.length <= 12 ? 15 : 4,
+    MAX_LANE_HEIGHT / tracks.length,
+  );
+  const minorNs = source.kind === "stream" ? MINOR_TRACK_SHARE * busyNs(tracks) : 0;
+  return tracks.map((track, i) =>
+    i > 0 && busyNs([track]) < minorNs ? Math.min(usual, 6) : usual,
+  );
+}
+
+/**
+ * Libraries leave streams behind that did next to nothing. One line stands for them until asked.
+ * @param {LaneView[]} streams
+ */
+function foldQuietLanes(streams) {
+  const times = streams.map(({ lane }) => busyNs(lane.tracks));
+  const quietNs = QUIET_LANE_SHARE * Math.max(...times);
+  const lines = streams.flatMap(
+    ({ canvas }, i) => (times[i] < quietNs && canvas.parentElement) || [],
+  );
+  if (lines.length < 2) return;
+  const unfold = button(`Show ${counted(lines.length, "nearly idle stream")}`, () => {
+    for (const line of lines) line.hidden = false;
+    unfold.remove();
+  });
+  for (const line of lines) line.hidden = true;
+  byId("hint").prepend(unfold);
+}
+
 export function mountLanes() {
   if (data.lanes.some((lane) => lane.kind === "stream" && lane.binNs)) {
     const canvas = h("canvas");
@@ -157,89 +201,15 @@ export function mountLanes() {
     });
   }
   for (const lane of orderedLanes()) {
-    const count = lane.tracks.length;
-    const roomy = allLanes.length <= 2 && count === 1 ? 40 : 22;
-    const trackHeight = Math.min(
-      count <= 2 ? roomy : count <= 12 ? 15 : 4,
-      MAX_LANE_HEIGHT / count,
-    );
-    const view = { lane, canvas: h("canvas", { "data-tracks": count }), trackHeight };
+    const view = {
+      lane,
+      canvas: h("canvas", { "data-tracks": lane.tracks.length }),
+      heights: trackHeights(lane),
+    };
     addLine(laneTitle(lane.source), view.canvas);
     laneViews.push(view);
   }
+  foldQuietLanes(laneViews.filter(({ lane }) => lane.source.kind === "stream"));
   if (!allLanes.length) byId("curves").after(note("No launches were recorded here."));
   onChange(["row", "fromNs", "width", "dark"], () => laneViews.forEach(drawLane));
-}
-
-/**
- * The mark under the pointer: of several in one pixel, the longest, which gave it its colour.
- * @param {MouseEvent} event
- * @param {number} x
- */
-export function markAt(event, x) {
-  const view = laneViews.find(({ canvas }) => canvas === event.target);
-  const track = view?.lane.tracks[Math.floor(event.offsetY / view.trackHeight)];
-  if (!track) return null;
-  let best = null;
-  for (let i = firstAfter(track, timeAt(x - 0.5)); track.start[i] < timeAt(x + 1); i++) {
-    const lengthNs = track.end[i] - track.start[i];
-    if (best && lengthNs <= best.lengthNs) continue;
-    best = { label: track.label[i], startNs: track.start[i], lengthNs, busy: track.busy?.[i] };
-  }
-  return best;
-}
-
-/**
- * A launch's own figures where the page has them, else its kernel's.
- * @param {number} row
- * @param {number} startNs
- */
-function launchFigures(row, startNs) {
-  const cell = data.cells.binNs
-    ? -1
-    : cells.start.findIndex((ns, i) => ns === startNs && cells.row[i] === row);
-  const entries = data.cells.metrics.map((metric, column) => {
-    const value =
-      cell < 0 ? (data.rows[row].figures[metric]?.[0] ?? null) : cells.values[column][cell];
-    /** @type {[string, string]} */
-    const entry = [data.metrics[metric].title, formatMetric(value, data.metrics[metric])];
-    return entry;
-  });
-  const source =
-    cell < 0
-      ? "Means over all launches of this kernel."
-      : "This launch's estimated share of the samples.";
-  return entries.length ? [definitions(entries), note(source)] : null;
-}
-
-/**
- * @param {MouseEvent} event
- * @param {number} x
- * @returns {Content}
- */
-export function describeLane(event, x) {
-  const source = laneViews.find(({ canvas }) => canvas === event.target)?.lane.source;
-  const mark = markAt(event, x);
-  if (!source) return null;
-  if (!mark) {
-    const gap = source.kind === "stream" && gapAt(gapsOf(source.gpu, "launches"), timeAt(x));
-    return gap ? h("p", { class: "warn" }, gap.text) : note("Nothing ran here.");
-  }
-  const row = data.rows[mark.label];
-  const name = h("p", {}, swatch(labelColors[mark.label]), h("b", {}, labelNames[mark.label]));
-  if (mark.busy !== undefined)
-    return [
-      h(
-        "p",
-        {},
-        `Busy for ${formatShare(mark.busy, 1)} of these ${formatTime(mark.lengthNs)}. The longest:`,
-      ),
-      name,
-    ];
-  const blocks = row?.blocks ? ` · ${formatCount(row.blocks)} blocks` : "";
-  return [
-    name,
-    h("p", {}, formatTime(mark.lengthNs), blocks),
-    row ? launchFigures(mark.label, mark.startNs) : null,
-  ];
 }

@@ -2,9 +2,12 @@
 import { describeCurves, mountCurves } from "./curves.js";
 import { byId, fill, h, note } from "./dom.js";
 import { formatMoment, formatTime } from "./format.js";
-import { describeLane, markAt, mountLanes } from "./lanes.js";
+import { describeLane, markAt } from "./hover.js";
+import { mountLanes } from "./lanes.js";
 import { data } from "./model.js";
+import { mountOverview } from "./overview.js";
 import { drawRuler } from "./ruler.js";
+import { mountSkyline } from "./skyline.js";
 import {
   onChange,
   pan,
@@ -196,7 +199,9 @@ export function mountTimeline() {
   );
   onChange(["fromNs", "width", "dark"], () => drawRuler(ruler));
   onChange(["fromNs"], describeStretch);
+  mountOverview();
   mountCurves();
+  mountSkyline();
   mountLanes();
   timeline.addEventListener("pointermove", (event) => event.buttons || hover(event));
   timeline.addEventListener("pointerleave", hideHover);

@@ -108,7 +108,7 @@ pageTest("the table starts with the report's figures", "phases", async (page) =>
     kernels.map((kernel) => String(kernel.launches)),
   );
   assert.deepEqual(await column(page, "DRAM read"), ["2.00 GB/s", "1.00 GB/s"]);
-  await see(page, ".finding", /One kernel takes 50%.*load/);
+  await see(page, ".finding", /top kernel takes 50%.*load/);
   assert(await page.locator("#reduced").isHidden());
 });
 
