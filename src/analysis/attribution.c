@@ -6,7 +6,7 @@
 static int fit_excerpt(struct attribution *out, struct findings *f,
 		       const struct attribution_setup *setup, const struct excerpt *excerpt)
 {
-	if (fit_run(&f->fit, &f->model, &f->channels, excerpt) < 0 ||
+	if (fit_run(&f->fit, &f->model, &f->channels, excerpt, setup->threads) < 0 ||
 	    caveats_find(&f->caveats, setup, &f->channels, &f->model, &f->fit) < 0 ||
 	    ties_init(&f->ties, f->model.survey.rows.n) < 0 ||
 	    lockstep_tie(&f->model.survey, &f->ties) < 0 ||

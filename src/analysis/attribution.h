@@ -30,6 +30,8 @@ struct attribution_setup {
 	int (*each_launch)(void *context, const struct timeline_launch *launch,
 			   const struct tally *tally, struct error *err);
 	void *context;
+
+	size_t threads; /* that the fit may use; 0 means 1. Results do not depend on it. */
 };
 
 /* Of a COUNTER_WORK, the groups' totals + unattributed = total. Of others, all is unattributed. */

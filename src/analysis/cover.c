@@ -79,8 +79,8 @@ static void widen(struct piece *p, uint32_t n_weights)
  * Adds the time beside each partner between two times, and returns how long the work done there
  * would have taken alone. With `passed`, later calls skip the neighbours that have ended.
  */
-static double time_alone(const struct launch_class *k, struct flight *f, size_t *passed,
-			 int64_t from_ns, int64_t to_ns, double *partner_ns)
+static double time_alone(const struct model *m, const struct launch_class *k, struct flight *f,
+			 size_t *passed, int64_t from_ns, int64_t to_ns, double *partner_ns)
 {
 	struct neighbour *all = f->neighbours.at;
 	double ns = (double)(to_ns - from_ns), lost_ns = 0;
@@ -88,10 +88,8 @@ static double time_alone(const struct launch_class *k, struct flight *f, size_t 
 	if (!k->n_partners || f->known_ns < f->ns)
 		return ns;
 	for (size_t i = passed ? *passed : 0; i < f->neighbours.n && all[i].start_ns < to_ns; i++) {
-		int p = class_partner(k, all[i].row);
-
-		if (p >= 0)
-			partner_ns[p] += (double)neighbour_ns(&all[i], from_ns, to_ns);
+		class_add_time(k, &m->survey, all[i].row,
+			       (double)neighbour_ns(&all[i], from_ns, to_ns), partner_ns);
 		if (passed && all[i].end_ns <= to_ns)
 			all[i] = all[(*passed)++];
 	}
@@ -116,9 +114,10 @@ static void add_knots(float *weights, const struct launch_class *k, double share
 		weights[i] += sign * (float)part;
 }
 
-static void add_weights(struct piece *p, const struct launch_class *k, struct stay *s,
-			int64_t from_ns, int64_t to_ns)
+static void add_weights(struct piece *p, const struct model *m, struct stay *s, int64_t from_ns,
+			int64_t to_ns)
 {
+	const struct launch_class *k = &m->classes.at[s->class_id];
 	uint32_t extras = 1U + k->n_slopes, paces = extras + k->n_partners;
 	uint32_t knots = paces + k->n_partners;
 	double ns = (double)(s->work_end_ns - s->work_start_ns),
@@ -131,7 +130,7 @@ static void add_weights(struct piece *p, const struct launch_class *k, struct st
 	if (to_ns <= from_ns)
 		return;
 	if (!whole)
-		done = time_alone(k, &s->flight, &s->passed, from_ns, to_ns, inside_ns) /
+		done = time_alone(m, k, &s->flight, &s->passed, from_ns, to_ns, inside_ns) /
 		       s->alone_ns;
 	widen(p, whole ? paces : knots + k->n_knots);
 	p->weights[0] += (float)done;
@@ -183,7 +182,7 @@ static int add_stay(struct cover *c, struct stay *s)
 	p->sliced_ns += (float)(share * (double)f->sliced_ns);
 	add_busy(c, from_ns, to_ns);
 	if (c->model)
-		add_weights(p, &c->model->classes.at[s->class_id], s, from_ns, to_ns);
+		add_weights(p, c->model, s, from_ns, to_ns);
 	return 0;
 }
 
@@ -196,8 +195,8 @@ static int begin_stay(struct cover *c, struct flight *f, uint32_t account, uint3
 	s.work_start_ns = f->launch.start_ns + (int64_t)(dead * DEAD_HEAD_NS);
 	s.work_end_ns = end_of(f) - (int64_t)(dead * DEAD_TAIL_NS);
 	if (c->model)
-		s.alone_ns = time_alone(&c->model->classes.at[class_id], f, NULL, s.work_start_ns,
-					s.work_end_ns, s.partner_ns);
+		s.alone_ns = time_alone(c->model, &c->model->classes.at[class_id], f, NULL,
+					s.work_start_ns, s.work_end_ns, s.partner_ns);
 	if (add_stay(c, &s) < 0)
 		return -ENOMEM;
 	if (end_of(f) <= c->sample.end_ns)

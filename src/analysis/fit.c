@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "analysis/fitting.h"
 #include "base/macros.h"
+#include "base/thread.h"
 
 #define ROUNDS 4   /* of fitting, and then judging noise and priors anew */
 #define EFFORT 4e7 /* entries visited in a round, which bounds the time for a channel */
@@ -15,6 +17,21 @@
 	2000.0F		/* a count may belong to this much more busy time than its sample shows \
 			 */
 #define LEAST_RATE 1e-6 /* as a share of the mean rate */
+
+#define MAX_THREADS 8
+#define THREAD_TERMS 500000 /* in all threads together, which bounds their scratch memory */
+
+/* Threads take one channel at a time, and write only that channel's part of `out`. */
+struct fit_job {
+	struct fit *out;
+	const struct model *model;
+	const struct channels *channels;
+	const struct excerpt *excerpt;
+	float *hits;
+	int done; /* a channel that was fitted beforehand */
+	atomic_size_t next;
+	atomic_bool failed;
+};
 
 const struct rivalry rivalry = {
 	.edges = { 1, 1, 1, 1, 1, 0.5F, 0, 0.8F },
@@ -119,74 +136,49 @@ static float split_by_time(struct fitting *f)
 	return mean_rate;
 }
 
-static int steps_for(const struct problem *p)
+static int steps_for(const struct model *m, const struct excerpt *e)
 {
-	size_t cost = 2 * (p->n_equations + p->n_unknowns);
+	size_t cost = e->entries.n + 2 * (e->samples.n + m->terms.n) + 1;
 
-	for (size_t i = 0; i < p->n_equations; i++)
-		cost += p->equations[i].n;
 	return (int)fmin(fmax(EFFORT / (double)cost, MIN_STEPS), MAX_STEPS);
 }
 
-static int fit_channel(struct fit *out, struct fitting *f, const struct channel *what,
-		       const struct excerpt *e, size_t channel)
+static int fit_channel(const struct fit_job *job, struct fitting *f, size_t channel)
 {
-	struct channel_fit *c = &out->channels[channel];
-	double unit = observe(f, e, channel);
+	const struct channel *what = &job->channels->list.at[channel];
+	struct channel_fit *c = &job->out->channels[channel];
+	lanes *terms = job->out->terms + channel;
+	double unit = observe(f, job->excerpt, channel);
+	int steps = steps_for(job->model, job->excerpt);
 
 	*c = (struct channel_fit){ .unit = 1,
-				   .idle_rate = e->idle_rates.at[channel],
+				   .idle_rate = job->excerpt->idle_rates.at[channel],
 				   .least_rate = (float)LEAST_RATE };
 	if (unit == 0)
 		return 0;
 	c->unit = unit;
-	f->extra_sign = what->whole == NO_CHANNEL ? 1 : -1;
-	f->per_hit = (float)(what->per_hit / unit);
 	c->least_rate *= split_by_time(f);
+	f->extra_sign = what->whole == NO_CHANNEL ? 1 : -1;
+	f->hits = job->hits;
+	f->per_hit = (float)(what->per_hit / unit);
 	for (int round = 0; round < ROUNDS; round++) {
 		priors_set(f, round == 0);
 		noise_set(f, round == 0);
-		if (solver_run(&f->problem, f->x, steps_for(&f->problem)) < 0)
+		if (solver_run(&f->problem, f->x, round == 0 ? steps / 2 : steps) < 0)
 			return -ENOMEM;
 	}
 	c->scatter = f->scatter * unit;
-	for (size_t j = 0; j < f->problem.n_unknowns; j++)
+	for (size_t j = 0; j < f->problem.n_unknowns; j++, terms += job->out->n_channels)
 		for (int l = 0; l < LANES; l++)
-			out->terms[j * out->n_channels + channel][l] =
-				isfinite(f->x[j][l]) ? f->x[j][l] : 0;
+			(*terms)[l] = isfinite(f->x[j][l]) ? f->x[j][l] : 0;
 	return 0;
 }
 
-/* L2 hits come first, since they bound what a partner can add to the others. */
-static int fit_channels(struct fit *out, struct fitting *f, const struct channels *channels,
-			const struct excerpt *e)
+static int fit_with_scratch(const struct fit_job *job, size_t channel)
 {
-	const struct model *m = f->model;
-	float *hits = NULL;
-	int rc = 0;
-
-	if (channels->l2_hits != NO_CHANNEL) {
-		size_t at = (size_t)channels->l2_hits;
-
-		hits = calloc(m->classes.n + 1, sizeof(*hits));
-		rc = hits ? fit_channel(out, f, &channels->list.at[at], e, at) : -ENOMEM;
-		for (size_t i = 0; i < m->classes.n && rc == 0; i++)
-			hits[i] = (float)(out->terms[m->classes.at[i].first_term * out->n_channels +
-						     at][0] *
-					  out->channels[at].unit);
-	}
-	f->hits = hits;
-	for (size_t i = 0; i < out->n_channels && rc == 0; i++)
-		if ((int)i != channels->l2_hits)
-			rc = fit_channel(out, f, &channels->list.at[i], e, i);
-	free(hits);
-	return rc;
-}
-
-int fit_run(struct fit *out, const struct model *m, const struct channels *channels,
-	    const struct excerpt *e)
-{
-	size_t terms = m->terms.n + 1, samples = e->samples.n + 1, rows = m->survey.rows.n + 1;
+	const struct model *m = job->model;
+	size_t terms = m->terms.n + 1, samples = job->excerpt->samples.n + 1,
+	       rows = m->survey.rows.n + 1;
 	struct fitting f = {
 		.model = m,
 		.problem.equations = calloc(samples, sizeof(struct equation)),
@@ -198,16 +190,11 @@ int fit_run(struct fit *out, const struct model *m, const struct channels *chann
 		.row_counts = calloc(rows, sizeof(lanes)),
 		.row_ns = calloc(rows, sizeof(float)),
 	};
-	int rc = 0;
+	int rc = -ENOMEM;
 
-	out->n_channels = channels->list.n;
-	out->channels = calloc(out->n_channels, sizeof(*out->channels));
-	out->terms = calloc(terms * out->n_channels, sizeof(lanes));
-	if (!f.problem.equations || !f.problem.unknowns || !f.observations || !f.x || !f.split ||
-	    !f.row_counts || !f.row_ns || !out->channels || !out->terms)
-		rc = -ENOMEM;
-	if (rc == 0)
-		rc = fit_channels(out, &f, channels, e);
+	if (f.problem.equations && f.problem.unknowns && f.observations && f.x && f.split &&
+	    f.row_counts && f.row_ns)
+		rc = fit_channel(job, &f, channel);
 	free(f.problem.equations);
 	free(f.problem.unknowns);
 	free(f.observations);
@@ -216,6 +203,65 @@ int fit_run(struct fit *out, const struct model *m, const struct channels *chann
 	free(f.row_counts);
 	free(f.row_ns);
 	return rc;
+}
+
+static void *work(void *argument)
+{
+	struct fit_job *job = argument;
+	size_t channel;
+
+	while ((channel = job->next++) < job->out->n_channels)
+		if ((int)channel != job->done && fit_with_scratch(job, channel) < 0)
+			job->failed = true;
+	return NULL;
+}
+
+/* Hits bound what a partner can add to the other channels, so among partners they come first. */
+static int fit_hits(struct fit_job *job)
+{
+	const struct model *m = job->model;
+	const struct fit *out = job->out;
+	size_t channel = (size_t)job->channels->l2_hits;
+
+	if (job->channels->l2_hits == NO_CHANNEL || !m->survey.encounters)
+		return 0;
+	if (fit_with_scratch(job, channel) < 0)
+		return -ENOMEM;
+	job->done = job->channels->l2_hits;
+	job->hits = calloc(m->classes.n + 1, sizeof(*job->hits));
+	if (!job->hits)
+		return -ENOMEM;
+	for (size_t i = 0; i < m->classes.n; i++)
+		job->hits[i] = (float)(out->terms[m->classes.at[i].first_term * out->n_channels +
+						  channel][0] *
+				       out->channels[channel].unit);
+	return 0;
+}
+
+int fit_run(struct fit *out, const struct model *m, const struct channels *channels,
+	    const struct excerpt *e, size_t threads)
+{
+	struct fit_job job = {
+		.out = out, .model = m, .channels = channels, .excerpt = e, .done = NO_CHANNEL
+	};
+	pthread_t helpers[MAX_THREADS];
+	size_t started = 0;
+
+	out->n_channels = channels->list.n;
+	out->channels = calloc(out->n_channels, sizeof(*out->channels));
+	out->terms = calloc((m->terms.n + 1) * out->n_channels, sizeof(lanes));
+	if (!out->channels || !out->terms || fit_hits(&job) < 0)
+		return -ENOMEM;
+	threads = MIN(MIN(threads, out->n_channels),
+		      MIN(MAX_THREADS, THREAD_TERMS / (m->terms.n + 1)));
+	while (started + 1 < threads &&
+	       thread_start(&helpers[started], "gputap-fit", work, &job) == 0)
+		started++;
+	work(&job);
+	while (started > 0)
+		pthread_join(helpers[--started], NULL);
+	free(job.hits);
+	return job.failed ? -ENOMEM : 0;
 }
 
 void fit_free(struct fit *f)

@@ -17,7 +17,7 @@ struct fit {
 
 /* Fills a zeroed fit, to be freed also after a failure. Returns 0 or -ENOMEM. */
 int fit_run(struct fit *out, const struct model *m, const struct channels *channels,
-	    const struct excerpt *e);
+	    const struct excerpt *e, size_t threads);
 void fit_free(struct fit *f);
 
 /* The count of one launch of the class in the best model, among its usual partners. */

@@ -79,13 +79,14 @@ static void place_knots(struct launch_class *c)
 	c->n_knots = (uint8_t)(2 * side + 1);
 }
 
-static int add_terms(struct model *m, const struct launch_class *c)
+static int add_terms(struct model *m, struct launch_class *c)
 {
-	uint32_t id = (uint32_t)m->classes.n;
+	uint32_t id = (uint32_t)(c - m->classes.at);
 	struct term *t;
 
 	if (vec_reserve(&m->terms, m->terms.n + MAX_TERMS) < 0)
 		return -ENOMEM;
+	c->first_term = (uint32_t)m->terms.n;
 	t = m->terms.at + m->terms.n;
 	*t++ = (struct term){ id, TERM_WORK, 1 };
 	if (c->n_slopes)
@@ -105,7 +106,8 @@ static int add_class(struct model *m, uint32_t variant, size_t first, size_t end
 	struct survey_variant *v = &m->survey.variants.at[variant];
 	struct launch_class c = { .row = v->row,
 				  .variant = variant,
-				  .first_term = (uint32_t)m->terms.n };
+				  .first_bin = (uint16_t)first,
+				  .n_bins = (uint16_t)(end - first) };
 	double ns = 0;
 
 	for (size_t i = first; i < end; i++) {
@@ -114,16 +116,10 @@ static int add_class(struct model *m, uint32_t variant, size_t first, size_t end
 		ns += v->bins.at[i].ns;
 	}
 	c.ns = (float)(ns / c.launches);
-	if (slowdown_fit(&c, v->bins.at + first, end - first) < 0)
-		return -ENOMEM;
-	c.n_slopes = c.spread > SLOPE_SPREAD;
-	place_knots(&c);
-	if (add_terms(m, &c) < 0)
-		return -ENOMEM;
 	return vec_push(&m->classes, c);
 }
 
-int model_build(struct model *m)
+static int add_classes(struct model *m)
 {
 	size_t width = 1;
 
@@ -141,6 +137,21 @@ int model_build(struct model *m)
 			if (add_class(m, *variant, first, end) < 0)
 				return -ENOMEM;
 		}
+	}
+	return 0;
+}
+
+int model_build(struct model *m)
+{
+	if (add_classes(m) < 0 || pressure_fit(m) < 0)
+		return -ENOMEM;
+	vec_each (c, &m->classes) {
+		if (slowdown_fit(c, &m->survey) < 0)
+			return -ENOMEM;
+		c->n_slopes = c->spread > SLOPE_SPREAD;
+		place_knots(c);
+		if (add_terms(m, c) < 0)
+			return -ENOMEM;
 	}
 	return 0;
 }

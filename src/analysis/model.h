@@ -6,7 +6,7 @@
 #include "analysis/durations.h"
 #include "analysis/survey.h"
 
-#define MAX_PARTNERS 6 /* of a class; the last may stand for all other rows */
+#define MAX_PARTNERS 10 /* of a class; the last may stand for all other rows */
 #define MAX_KNOTS 7
 #define MAX_TERMS (2 + 2 * MAX_PARTNERS + MAX_KNOTS)
 #define NO_CLASS UINT32_MAX
@@ -27,7 +27,7 @@ struct term {
 };
 
 struct partner {
-	uint32_t row; /* NO_ROW: any row that is not listed */
+	uint32_t row; /* NO_ROW: any row that is not listed, with its time weighted by pressure */
 	float loss;   /* the share of its pace that one running launch of that row takes */
 	float share;  /* of the class's time that it runs beside it */
 	float doubt;  /* 0 if the durations settle the loss, up to 1 if they say nothing of it */
@@ -35,12 +35,14 @@ struct partner {
 
 struct launch_class {
 	uint32_t row, variant;
+	uint16_t first_bin, n_bins; /* of the variant */
 	uint32_t first_term;
 	uint8_t n_slopes, n_partners, n_knots;
 	double launches;
-	float ns;	/* mean duration */
-	float alone_ns; /* the same without the time lost to partners */
-	float spread;	/* standard deviation of that, as a share of it */
+	float ns;	       /* mean duration */
+	float alone_ns;	       /* the same without the time lost to partners */
+	float spread;	       /* standard deviation of that, as a share of it */
+	float others_pressure; /* the mean over the time beside rows that are not listed */
 	struct partner partners[MAX_PARTNERS];
 	float knots[MAX_KNOTS]; /* rising shares of the duration */
 };
@@ -55,8 +57,9 @@ struct model {
 int model_build(struct model *m);
 void model_free(struct model *m);
 
-/* Finds the partners of the class that consists of these bins. Returns 0 or -ENOMEM. */
-int slowdown_fit(struct launch_class *c, const struct survey_bin *bins, size_t n_bins);
+/* Two steps of model_build: sets the rows' pressures, and then a class's partners. */
+int pressure_fit(struct model *m);
+int slowdown_fit(struct launch_class *c, const struct survey *s);
 
 /* NO_CLASS if the survey saw no such launch. */
 static inline uint32_t model_class_of(const struct model *m, const struct flight *f)
@@ -76,11 +79,16 @@ static inline uint32_t model_row_of(const struct model *m, uint32_t term)
 	return m->classes.at[m->terms.at[term].class_id].row;
 }
 
-/* The place of `row` among the partners, or -1. */
-static inline int class_partner(const struct launch_class *c, uint32_t row)
+/* Adds time beside `row` to its place among the partners' times, if it has one. */
+static inline void class_add_time(const struct launch_class *c, const struct survey *s,
+				  uint32_t row, double ns, double *partner_ns)
 {
-	for (int p = 0; p < c->n_partners; p++)
-		if (c->partners[p].row == row || c->partners[p].row == NO_ROW)
-			return p;
-	return -1;
+	for (int p = 0; p < c->n_partners; p++) {
+		if (c->partners[p].row == row) {
+			partner_ns[p] += ns;
+			return;
+		}
+		if (c->partners[p].row == NO_ROW && row < s->rows.n)
+			partner_ns[p] += ns * s->rows.at[row].pressure / c->others_pressure;
+	}
 }

@@ -12,9 +12,9 @@
 #define POOLED_WORK 0.8F    /* of the work at its row's mean rate */
 #define POOLED_PEAK 0.15F   /* of the peak, added to that */
 #define SLOPE 0.5F	    /* of its work */
-#define LOST_HITS 0.5F	    /* of its hits, for a partner that halves its pace */
-#define EXTRA_WORK 0.01F    /* of its work, for the same */
-#define EXTRA_PEAK 0.002F   /* of the peak, for the same where hits are not known */
+#define LOST_HITS 0.1F	    /* of its hits, for a partner that halves its pace */
+#define EXTRA_WORK 0.05F    /* of its work may be added as if it were hits: polling, retries */
+#define EXTRA_PEAK 0.02F    /* of the peak stands for the hits where those are not known */
 #define SETTLED_PACE 0.02F  /* of its work */
 #define UNSETTLED_PACE 0.3F /* the same, where durations do not settle the slowdown */
 #define KNOT 0.8F	    /* of the work between the knot and the nearer end */
@@ -46,14 +46,13 @@ static void set_unknown(struct fitting *f, uint32_t term, const lanes *mean, con
 /* A partner adds work mostly by evicting data from L2, so no more than the hits that it takes. */
 static float extra_deviation(const struct fitting *f, const struct term *t, float work, float peak)
 {
-	float stretch = t->scale / (1 - t->scale), own = fminf(stretch, 1) * work;
+	float stretch = t->scale / (1 - t->scale), lost = fminf(LOST_HITS * stretch * stretch, 1);
 
 	if (f->extra_sign < 0)
-		return LOST_HITS * own;
+		return lost * work;
 	if (f->hits)
-		return EXTRA_WORK * own + LOST_HITS * fminf(stretch, 1) *
-						  fminf(f->hits[t->class_id] * f->per_hit, peak);
-	return EXTRA_WORK * own + EXTRA_PEAK * stretch * stretch * peak;
+		return lost * (EXTRA_WORK * work + fminf(f->hits[t->class_id] * f->per_hit, peak));
+	return lost * (EXTRA_WORK * work + EXTRA_PEAK * peak);
 }
 
 static void set_shape(struct fitting *f, uint32_t term, float work, float peak)

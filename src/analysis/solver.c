@@ -9,7 +9,7 @@
 #include "base/macros.h"
 
 #define RUNS 4
-#define SETTLED 1e-3F /* a run ends when steps gain less than this, in squared standard errors */
+#define SETTLED 0.05F /* a run ends when steps gain less than this, in squared standard errors */
 #define QUIET_STEPS 8
 #define TINY 1e-18F /* keeps decaying sums out of the slow denormal range */
 

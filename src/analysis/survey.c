@@ -6,8 +6,9 @@
 #include "analysis/lanes.h"
 #include "base/error.h"
 
-#define BIN_ENCOUNTERS 1024
-#define MAX_ENCOUNTERS (1 << 18) /* past this many in all, a bin keeps only a few */
+/* Past either of these in all, a bin keeps only a few encounters, and past twice them none. */
+#define MAX_ENCOUNTERS ((size_t)1 << 17)
+#define MAX_ROW_TIMES ((size_t)1 << 20)
 #define FEW_ENCOUNTERS 4
 
 static struct survey_bin *bin_for(struct survey_variant *v, int64_t ns)
@@ -33,43 +34,58 @@ static struct survey_bin *bin_for(struct survey_variant *v, int64_t ns)
 	return &v->bins.at[bin - v->first_bin];
 }
 
-static struct encounter encounter_of(const struct flight *f)
+static int add_rows(struct survey *s, uint32_t last)
 {
-	struct encounter e = { .ns = (float)f->ns };
+	while (last >= s->rows.n)
+		if (vec_push(&s->rows, (struct survey_row){ .follower = NO_ROW }) < 0)
+			return -ENOMEM;
+	return 0;
+}
 
-	memset(e.row, 0xff, sizeof(e.row));
+static int replace_encounter(struct survey *s, struct encounter *e, const struct flight *f)
+{
+	struct row_time *times = reallocarray(e->times, f->neighbours.n, sizeof(*times)), *less;
+
+	if (!times)
+		return -ENOMEM;
+	s->row_times -= e->n;
+	*e = (struct encounter){ (float)f->ns, 0, times };
 	vec_each (n, &f->neighbours) {
-		float ns = (float)flight_shared_ns(f, n);
-		int i = 0;
+		uint32_t *place;
 
-		while (i < NOTED_ROWS && e.row[i] != n->row && e.row[i] != NO_ROW)
-			i++;
-		if (i == NOTED_ROWS) {
-			e.others_ns += ns;
-			continue;
+		if (add_rows(s, n->row) < 0)
+			return -ENOMEM;
+		place = &s->rows.at[n->row].place;
+		if (*place >= e->n || times[*place].row != n->row) {
+			*place = e->n++;
+			times[*place] = (struct row_time){ n->row, 0 };
 		}
-		e.row[i] = n->row;
-		e.row_ns[i] += ns;
+		times[*place].ns += (float)flight_shared_ns(f, n);
 	}
-	return e;
+	s->row_times += e->n;
+	less = e->n ? reallocarray(times, e->n, sizeof(*times)) : NULL;
+	e->times = less ? less : times;
+	return 0;
 }
 
 static int note_encounter(struct survey *s, struct survey_bin *bin, const struct flight *f)
 {
-	size_t room = s->encounters < MAX_ENCOUNTERS ? BIN_ENCOUNTERS : FEW_ENCOUNTERS;
-	uint64_t place;
+	size_t fill = MAX(s->encounters / MAX_ENCOUNTERS, s->row_times / MAX_ROW_TIMES);
+	size_t place = bin->encounters.n;
 
 	bin->met++;
 	bin->met_ns += (double)f->ns;
 	bin->beside_ns += (double)MAX(f->beside_ns, f->sliced_ns);
-	if (bin->encounters.n < room) {
+	if (fill > 1)
+		return 0;
+	if (place < (fill ? FEW_ENCOUNTERS : BIN_ENCOUNTERS)) {
+		if (vec_resize(&bin->encounters, place + 1) < 0)
+			return -ENOMEM;
 		s->encounters++;
-		return vec_push(&bin->encounters, encounter_of(f));
+	} else {
+		place = scramble((uint64_t)bin->met) % (uint64_t)bin->met;
 	}
-	place = scramble((uint64_t)bin->met) % (uint64_t)bin->met;
-	if (place < bin->encounters.n)
-		bin->encounters.at[place] = encounter_of(f);
-	return 0;
+	return place < bin->encounters.n ? replace_encounter(s, &bin->encounters.at[place], f) : 0;
 }
 
 static int add_variant(struct survey *s, const struct timeline_launch *l, struct error *err)
@@ -98,11 +114,8 @@ static int add_launch(struct survey *s, const struct flight *f, struct error *er
 		if (rc < 0)
 			return rc;
 	}
-	while (l->row >= s->rows.n)
-		if (vec_push(&s->rows, (struct survey_row){ .follower = NO_ROW }) < 0)
-			return error_no_memory(err);
 	bin = bin_for(&s->variants.at[l->variant], f->ns);
-	if (!bin)
+	if (!bin || add_rows(s, l->row) < 0)
 		return error_no_memory(err);
 	bin->launches++;
 	bin->ns += (double)f->ns;
@@ -137,8 +150,11 @@ int survey_run(struct survey *s, const struct timeline *timeline, struct error *
 void survey_free(struct survey *s)
 {
 	vec_each (v, &s->variants) {
-		vec_each (bin, &v->bins)
+		vec_each (bin, &v->bins) {
+			vec_each (e, &bin->encounters)
+				free(e->times);
 			vec_free(&bin->encounters);
+		}
 		vec_free(&v->bins);
 	}
 	vec_free(&s->variants);

@@ -4,14 +4,19 @@
 #include "analysis/lockstep.h"
 
 #define SURVEY_BITS 3 /* eight bins of duration to an octave, each about 9% wide */
-#define NOTED_ROWS 6
+#define BIN_ENCOUNTERS 1024
 #define NO_ROW UINT32_MAX
 
-/* A launch that had neighbours: how long the first few rows, and all others, ran beside it. */
+struct row_time {
+	uint32_t row;
+	float ns;
+};
+
+/* A launch that had neighbours, and how long each of their rows ran beside it. */
 struct encounter {
-	float ns, others_ns;
-	uint32_t row[NOTED_ROWS]; /* NO_ROW where unused */
-	float row_ns[NOTED_ROWS];
+	float ns;
+	uint32_t n;
+	struct row_time *times;
 };
 
 struct survey_bin {
@@ -29,6 +34,8 @@ struct survey_variant {
 
 struct survey_row {
 	double ns;
+	float pressure;	   /* set by the model: the share of their pace that it takes from others */
+	uint32_t place;	   /* scratch */
 	uint32_t follower; /* the other row that last came next, or NO_ROW */
 };
 
@@ -37,7 +44,7 @@ struct survey {
 	VEC(uint32_t) order; /* the variants as they first came, so that ids change no result */
 	VEC(struct survey_row) rows;
 	struct lockstep lockstep;
-	size_t encounters;
+	size_t encounters, row_times; /* kept in all bins */
 };
 
 /* Fills a zeroed survey, to be freed also after a failure. */
