@@ -60,9 +60,8 @@ static uint64_t gpu_group(struct timeline_writer *w, int gpu)
 
 	if (!w->gpu_groups.at[gpu]) {
 		buf_clear(&w->text);
-		buf_printf(&w->text, "GPU %s", about->label);
-		if (*about->device.name)
-			buf_printf(&w->text, " (%s)", about->device.name);
+		buf_printf(&w->text, "GPU %s (%s)", about->label,
+			   *about->device.name ? about->device.name : "unknown model");
 		w->gpu_groups.at[gpu] = trace_add_group(&w->trace, built_text(w));
 	}
 	return w->gpu_groups.at[gpu];

@@ -30,6 +30,7 @@ struct curves {
 	uint64_t group;
 	VEC(struct curve) list;
 	const double *values; /* of the current sample */
+	struct curve holes;   /* 1 where there is no sample, which Perfetto would draw as zero */
 	double sm_clock_mhz;  /* the latest */
 };
 
@@ -85,16 +86,35 @@ static void open_track(struct curves *c, struct curve *curve)
 	buf_free(&unit);
 }
 
+static bool follows_gap(const struct curve *curve, const struct walk_item *sample)
+{
+	return (double)(sample->start_ns - curve->end_ns) >
+	       GAP_SHARE * (double)(sample->end_ns - sample->start_ns);
+}
+
+static void mark_hole(struct curves *c, const struct walk_item *sample)
+{
+	struct curve *holes = &c->holes;
+
+	if (sample->run->source == SOURCE_NVML)
+		return;
+	if (holes->end_ns && follows_gap(holes, sample)) {
+		if (!holes->track)
+			holes->track = trace_add_curve(c->trace, c->group, "counters not read", "");
+		trace_put_value(c->trace, holes->track, holes->end_ns, 1);
+		trace_put_value(c->trace, holes->track, sample->start_ns, 0);
+	}
+	holes->end_ns = MAX(holes->end_ns, sample->end_ns);
+}
+
 static void put_point(struct curves *c, struct curve *curve, const struct walk_item *sample,
 		      double value)
 {
-	double length_ns = (double)(sample->end_ns - sample->start_ns);
-
 	if (!isfinite(value) || (curve->track && curve->source != sample->run->source))
 		return;
 	if (!curve->track)
 		open_track(c, curve);
-	else if ((double)(sample->start_ns - curve->end_ns) > GAP_SHARE * length_ns)
+	else if (follows_gap(curve, sample))
 		trace_put_value(c->trace, curve->track, curve->end_ns, NAN);
 	trace_put_value(c->trace, curve->track, sample->start_ns, value);
 	curve->source = sample->run->source;
@@ -108,6 +128,7 @@ static void put_sample(struct curves *c, const struct walk_item *sample)
 					(double)(sample->end_ns - sample->start_ns),
 					&c->job->gpus.at[sample->gpu].device };
 
+	mark_hole(c, sample);
 	c->values = sample->values;
 	if (clock != JOB_NONE && !isnan(sample->values[clock]))
 		c->sm_clock_mhz = sample->values[clock];

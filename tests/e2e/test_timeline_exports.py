@@ -124,6 +124,7 @@ def test_perfetto_has_every_launch_and_sample(machine):
         errors=ERRORS,
         slices=("ts, ts + dur, category, depth", "FROM slice"),
         read=("ts, value", curve.format("dram_read_bytes/s")),
+        holes=("ts, value", curve.format("counters not read")),
         hits=("value", curve.format("l2_hit_rate")),
         shares=(
             "extract_arg(arg_set_id, 'debug.dram_read_bytes')",
@@ -136,6 +137,7 @@ def test_perfetto_has_every_launch_and_sample(machine):
     expected = sorted([*expected, [samples[49][1], None], [samples[-1][1], None]])
     assert [row[0] for row in found["read"]] == [row[0] for row in expected]
     assert [row[1] for row in found["read"]] == pytest.approx([row[1] for row in expected])
+    assert found["holes"] == [[samples[49][1], 1], [samples[50][0], 0]]
     assert found["hits"][0] == [pytest.approx(50, rel=1e-3)]
     softmax = next(row for row in report["kernels"] if row["name"] == "softmax")
     per_launch = softmax["metrics"]["dram_read_bytes"]["per_launch"]
