@@ -1,6 +1,7 @@
 /* fuzz_recording.c: an input is a job's streams, one after the other (`cat job/[a-z]*.gtap`).
  * Checksums would stop blind changes at the door, so most are made inside a chunk, which is then
  * packed and sealed again. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <zstd.h>
@@ -19,10 +20,12 @@
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned int seed);
 
+/* An input runs one of these, or all if FUZZ_EVERY_COMMAND is set. */
 static const char *const commands[] = {
 	"report run",
 	"report run --json --overlap",
-	"report run --overlap",
+	"report run --overlap --variants --steps",
+	"report run --print-api-trace --print-api-summary",
 	"report run --by range",
 	"report run --by rank",
 	"report run --by gpu",
@@ -34,6 +37,8 @@ static const char *const commands[] = {
 	"export run --format sqlite -o out",
 	"diff run run",
 };
+
+#define COUNT (sizeof(commands) / sizeof(commands[0]))
 
 static size_t find_chunks(const uint8_t *data, size_t size, struct chunk_info *chunks)
 {
@@ -93,6 +98,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+	size_t chosen = frame_checksum(data, size) % COUNT;
+	bool every = getenv("FUZZ_EVERY_COMMAND") != NULL;
 	char path[64];
 
 	scratch_enter();
@@ -105,8 +112,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		data += piece;
 		size -= piece;
 	}
-	for (size_t i = 0; i < sizeof(commands) / sizeof(commands[0]); i++) {
-		int status = run_verb(commands[i]);
+	for (size_t i = 0; i < COUNT; i++) {
+		int status = every || i == chosen ? run_verb(commands[i]) : 0;
 
 		expect(status == 0 || status == EXIT_BAD_INPUT);
 		remove("out");
