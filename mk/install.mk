@@ -11,7 +11,7 @@ install: all manual
 	$(INSTALL) -D -m 644 -t '$(root)/share/man/man1' $(BUILD)/gputap.1
 	$(INSTALL) -D -m 644 $(BUILD)/gputap.bash '$(root)/share/bash-completion/completions/gputap'
 	$(INSTALL) -D -m 644 -t '$(root)/share/zsh/site-functions' $(BUILD)/_gputap
-	$(INSTALL) -D -m 644 -t '$(root)/share/doc/gputap' README.md LICENSE
+	$(INSTALL) -D -m 644 -t '$(root)/share/doc/gputap' $(wildcard *.md) LICENSE
 	$(INSTALL) -D -m 644 -t '$(root)/share/doc/gputap/docs' $(wildcard docs/*.*)
 	$(INSTALL) -D -m 644 -t '$(root)/share/doc/gputap/licenses' licenses/*
 
