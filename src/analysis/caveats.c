@@ -18,7 +18,7 @@
 	     */
 
 struct traffic {
-	double read, written, l2;
+	double read, written, sectors;
 };
 
 static double per_launch(const struct fit *fit, const struct launch_class *c, int channel)
@@ -26,19 +26,24 @@ static double per_launch(const struct fit *fit, const struct launch_class *c, in
 	return channel == NO_CHANNEL ? 0 : fit_per_launch(fit, c, (size_t)channel);
 }
 
-/* `others` is what all other rows write, for each launch of this one. */
-static unsigned judge(struct traffic t, double others, double l2_bytes)
+unsigned caveats_in_l2(const struct caveats *c, double dram_bytes, double l2_sectors)
 {
-	double dram = t.read + t.written, foreign = fmin(others, l2_bytes);
-	unsigned caveats = 0;
+	return dram_bytes < fmin(IN_L2_SHARE * SECTOR_BYTES * l2_sectors, c->l2_bytes)
+		       ? CAVEAT_IN_L2
+		       : 0;
+}
 
-	if (dram < IN_L2_SHARE * t.l2 && dram < l2_bytes)
-		caveats |= CAVEAT_IN_L2;
+/* `others` is what all other rows write, for each launch of this one. */
+static unsigned judge(const struct caveats *c, struct traffic t, double others)
+{
+	double dram = t.read + t.written, foreign = fmin(others, c->l2_bytes);
+	unsigned caveats = caveats_in_l2(c, dram, t.sectors);
+
 	if (foreign <= HARMLESS_SHARE * t.written || foreign <= NOTICEABLE_WRITES * dram)
 		return caveats;
 	if (t.written > NOTICEABLE_WRITES * dram)
 		caveats |= CAVEAT_WRITE_BACK;
-	if (dram < FLUSHING_L2S * l2_bytes)
+	if (dram < FLUSHING_L2S * c->l2_bytes)
 		caveats |= CAVEAT_WRITES_LATER;
 	return caveats;
 }
@@ -47,12 +52,13 @@ int caveats_find(struct caveats *out, const struct attribution_setup *setup,
 		 const struct channels *channels, const struct model *m, const struct fit *fit)
 {
 	int sectors = channels->l2_misses, hits = channels->l2_hits;
-	double l2_bytes = setup->l2_bytes > 0 ? (double)setup->l2_bytes : USUAL_L2_BYTES;
+
 	struct row_sum {
 		double launches, written;
 	} *rows = calloc(m->survey.rows.n + 1, sizeof(*rows));
 	double all_written = 0;
 
+	out->l2_bytes = setup->l2_bytes > 0 ? (double)setup->l2_bytes : USUAL_L2_BYTES;
 	out->read = channels->dram_read;
 	out->write = channels->dram_write;
 	out->of_class = calloc(m->classes.n + 1, 1);
@@ -67,11 +73,10 @@ int caveats_find(struct caveats *out, const struct attribution_setup *setup,
 	}
 	vec_each (c, &m->classes) {
 		struct traffic t = { per_launch(fit, c, out->read), per_launch(fit, c, out->write),
-				     SECTOR_BYTES * (per_launch(fit, c, sectors) +
-						     per_launch(fit, c, hits)) };
+				     per_launch(fit, c, sectors) + per_launch(fit, c, hits) };
 		double others = (all_written - rows[c->row].written) / rows[c->row].launches;
 
-		out->of_class[c - m->classes.at] = (uint8_t)judge(t, others, l2_bytes);
+		out->of_class[c - m->classes.at] = (uint8_t)judge(out, t, others);
 	}
 	free(rows);
 	return 0;

@@ -3,7 +3,8 @@
 #include "analysis/fit.h"
 
 struct caveats {
-	int read, write;   /* the channels that they apply to */
+	int read, write; /* the channels that they apply to */
+	double l2_bytes;
 	uint8_t *of_class; /* enum caveat; the caller frees it */
 };
 
@@ -11,9 +12,13 @@ struct caveats {
 int caveats_find(struct caveats *out, const struct attribution_setup *setup,
 		 const struct channels *channels, const struct model *m, const struct fit *fit);
 
-static inline unsigned caveats_for(const struct caveats *c, uint32_t class_id, int channel)
+/* CAVEAT_IN_L2 or 0, for a launch with this traffic. */
+unsigned caveats_in_l2(const struct caveats *c, double dram_bytes, double l2_sectors);
+
+/* Those of `caveats` that bear on the channel. */
+static inline unsigned caveats_for(const struct caveats *c, unsigned caveats, int channel)
 {
 	if (channel == c->write)
-		return c->of_class[class_id];
-	return channel == c->read ? c->of_class[class_id] & CAVEAT_IN_L2 : 0;
+		return caveats;
+	return channel == c->read ? caveats & CAVEAT_IN_L2 : 0;
 }

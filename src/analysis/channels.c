@@ -58,7 +58,7 @@ static double count_of(const struct channels *c, int channel, const double *valu
 {
 	double value = channel == NO_CHANNEL ? NAN : values[c->list.at[channel].counter];
 
-	if (!isfinite(value))
+	if (!is_count(value))
 		return NAN;
 	return value > 0 ? value : 0;
 }

@@ -8,6 +8,12 @@
 #define NO_CHANNEL (-1)
 #define SECTOR_BYTES 32
 
+/* Values past any hardware's range count as not read; they would overflow single precision. */
+static inline bool is_count(double value)
+{
+	return value > -0x1p64 && value < 0x1p64;
+}
+
 struct channel {
 	size_t counter;
 	int per_hit;	 /* what it grows by when an L2 hit becomes a miss */

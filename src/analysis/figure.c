@@ -7,6 +7,7 @@
 
 #define RIVAL_WIDTH 1.9	    /* Student's t at 90%, for as many draws as there are rivals */
 #define SCATTER_WIDTH 1.645 /* the normal distribution's 90% */
+#define BROKEN_DOUBT 0.7
 /* Shares of the covered time from which a label applies. */
 #define MIXED_SHARE 0.05
 #define SHARED_SHARE 0.05
@@ -37,7 +38,7 @@ static enum quality quality_of(const struct tally_counter *c)
 {
 	if (c->kind != COUNTER_WORK)
 		return QUALITY_DEVICE;
-	if (c->shared_ns >= SHARED_SHARE * c->covered_ns)
+	if (c->shared_ns >= SHARED_SHARE * c->covered_ns || c->shared > SHARED_SHARE * c->total)
 		return QUALITY_SHARED;
 	if (c->tied_ns >= TIED_SHARE * c->covered_ns)
 		return QUALITY_INSEPARABLE;
@@ -73,20 +74,25 @@ static struct figure figure_of(const struct tally *t, const struct tally_counter
 
 	if (c->kind != COUNTER_WORK)
 		return f;
-	f.low = fmax(c->total - c->tied_own - half, 0) / per;
+	f.low = fmax(c->total - c->shared - c->tied_own - half, 0) / per;
 	f.high = (c->total + c->tied_others + half) / per;
-	/* Any part of what was counted meanwhile may be the foreign process's. */
-	f.low *= fmax(1 - c->shared_ns / c->covered_ns, 0);
 	return f;
 }
 
 struct figure tally_per_launch(const struct tally *t, size_t counter)
 {
 	const struct tally_counter *c = covered(t, counter);
+	struct tally_counter widened;
+	double broken;
 
 	if (!c)
 		return unsampled;
-	return figure_of(t, c, c->kind == COUNTER_GAUGE ? c->covered_ns : c->covered_launches);
+	/* A launch that is covered in part may have worked at another pace in the rest. */
+	broken = fabs(c->covered_launches - round(c->covered_launches));
+	widened = *c;
+	widened.doubt += BROKEN_DOUBT * broken / c->covered_launches * c->total;
+	return figure_of(t, &widened,
+			 c->kind == COUNTER_GAUGE ? c->covered_ns : c->covered_launches);
 }
 
 struct figure tally_per_second(const struct tally *t, size_t counter)
@@ -116,6 +122,7 @@ static struct tally_counter rest_of(const struct tally_counter *whole,
 		rest.rival[r] -= scale * part->rival[r];
 	rest.doubt = fabs(whole->doubt - scale * part->doubt);
 	rest.scatter = fabs(whole->scatter - scale * part->scatter);
+	rest.shared = fmax(whole->shared - scale * part->shared, 0);
 	rest.tied_own = fmax(whole->tied_own - scale * part->tied_own, 0);
 	rest.tied_others = fmax(whole->tied_others - scale * part->tied_others, 0);
 	return rest;

@@ -131,11 +131,35 @@ static void describe_work(struct tally_counter *c, const struct posting *p, cons
 	c->tied_own = a->tied_own;
 	c->tied_others = a->tied_others;
 	c->mixed_ns = p->mixed_ns;
-	c->shared_ns = p->shared_ns;
+
 	c->tied_ns = p->tied_ns;
 	c->in_l2_ns = caveats & CAVEAT_IN_L2 ? p->ns : 0;
 	c->write_back_ns = caveats & CAVEAT_WRITE_BACK ? p->ns : 0;
 	c->writes_later_ns = caveats & CAVEAT_WRITES_LATER ? p->ns : 0;
+}
+
+static double per_launch(const struct ledger *l, const struct posting *p,
+			 const struct amount *amounts, int channel)
+{
+	if (channel == NO_CHANNEL)
+		return 0;
+	if (!l->read[l->channels->list.at[channel].counter])
+		return NAN;
+	return amounts[l->channels->list.at[channel].counter].total / p->launches;
+}
+
+/* Whether data sits in L2 can change with the partners, so the posting's own counts judge that. */
+static unsigned caveats_of(const struct ledger *l, const struct posting *p,
+			   const struct amount *amounts)
+{
+	unsigned caveats = l->caveats->of_class[l->accounts.at[p->account].key.class_id];
+	double sectors = per_launch(l, p, amounts, l->channels->l2_misses);
+	double dram = per_launch(l, p, amounts, l->channels->dram_read) +
+		      per_launch(l, p, amounts, l->channels->dram_write);
+
+	if (isnan(sectors + dram))
+		return caveats;
+	return (caveats & ~CAVEAT_IN_L2) | caveats_in_l2(l->caveats, dram, sectors);
 }
 
 static int settle_posting(struct ledger *l, const struct posting *p, const struct amount *amounts)
@@ -145,6 +169,7 @@ static int settle_posting(struct ledger *l, const struct posting *p, const struc
 	struct tally *beside =
 		key.beside == NO_BESIDE ? NULL : &l->out->besides.at[key.beside].tally;
 	size_t n = l->setup->n_counters;
+	unsigned caveats = l->channels->list.n ? caveats_of(l, p, amounts) : 0;
 	int channel = -1;
 
 	if ((group && tally_widen(group, n) < 0) || (beside && tally_widen(beside, n) < 0))
@@ -160,7 +185,9 @@ static int settle_posting(struct ledger *l, const struct posting *p, const struc
 			continue;
 		if (c.kind == COUNTER_WORK) {
 			describe_work(&c, p, &amounts[i],
-				      caveats_for(l->caveats, key.class_id, channel));
+				      caveats_for(l->caveats, caveats, channel));
+			c.shared = l->shared ? c.total : 0;
+			c.shared_ns = l->shared ? p->ns : 0;
 			l->out->totals.at[i].unattributed += group ? 0 : c.total;
 		}
 		if (group)

@@ -19,7 +19,7 @@ struct account {
 
 struct posting {
 	uint32_t account;
-	double ns, launches, mixed_ns, shared_ns, tied_ns, sliced_ns;
+	double ns, launches, mixed_ns, tied_ns, sliced_ns;
 	double crowd_ns; /* in samples with any other launch, even of its own row */
 };
 
@@ -36,7 +36,8 @@ struct ledger {
 	const struct attribution_setup *setup;
 	const struct channels *channels;
 	const struct caveats *caveats;
-	bool *read; /* by counter: it was read in every sample that the open postings hold */
+	bool shared; /* every sample that the open postings hold is SAMPLE_SHARED; else none is */
+	bool *read;  /* by counter: it was read in every sample that the open postings hold */
 
 	VEC(struct account) accounts;
 	VEC(struct posting) postings;
@@ -51,7 +52,7 @@ struct ledger {
 	size_t queue_head;
 };
 
-/* The caller sets the first five members and zeroes the rest. It owns `read`. */
+/* The caller sets the members up to `read`, which it owns, and zeroes the rest. */
 account_fn ledger_account;
 void ledger_free(struct ledger *l);
 

@@ -14,6 +14,7 @@
 			    */
 #define SLOPE_SPREAD 0.015 /* durations that vary less leave no slope to find */
 #define EDGE_NS 4000.0	   /* a launch takes about this long to fill the GPU, and to drain it */
+#define EDGE_SHARE 0.2F	   /* or this share of a short one */
 #define KNOT_STEP 4.0	   /* each knot is this many times further from the end than the last */
 #define KNOT_MIN_NS 6000.0
 #define KNOT_MIN_LAUNCHES 4.0
@@ -66,7 +67,7 @@ static size_t count_classes(const struct survey *s, size_t width)
 /* Knots stand close together near both ends, where the pace changes most, and one in the middle. */
 static void place_knots(struct launch_class *c)
 {
-	float share = (float)EDGE_NS / c->ns;
+	float share = fminf((float)EDGE_NS / c->ns, EDGE_SHARE);
 	int side = 0;
 
 	if (c->ns < KNOT_MIN_NS || c->launches < KNOT_MIN_LAUNCHES)

@@ -144,7 +144,7 @@ static int post_times(struct reconciler *r)
 		posting->sliced_ns += p->sliced_ns;
 		posting->mixed_ns += mixed ? p->ns : 0;
 		posting->crowd_ns += c->pieces.n > 1 ? p->ns : 0;
-		posting->shared_ns += c->sample.flags & SAMPLE_SHARED ? p->ns : 0;
+
 		if (ties->rows.n && ties->rows.at[s->row].remedies)
 			r->tied.at[r->tied.n++] = i;
 	}
@@ -296,7 +296,7 @@ static void add_totals(struct reconciler *r)
 		struct counter_total *t = &r->ledger.out->totals.at[i];
 		double count = s->values[i];
 
-		if (!isfinite(count))
+		if (!is_count(count))
 			continue;
 		if (r->ledger.setup->counters[i].kind == COUNTER_GAUGE)
 			count *= (double)ns;
@@ -306,20 +306,23 @@ static void add_totals(struct reconciler *r)
 	}
 }
 
-/* Postings hold samples of one set of counters, so another set settles them first. */
-static int follow_counters(struct reconciler *r, struct error *err)
+/* Postings hold samples of one sort, so another sort settles them first. */
+static int follow_sort(struct reconciler *r, struct error *err)
 {
+	const struct timeline_sample *s = &r->cover.sample;
 	struct ledger *l = &r->ledger;
+	bool shared = s->flags & SAMPLE_SHARED, same = shared == l->shared;
+	int rc;
 
-	for (size_t i = 0; i < l->setup->n_counters; i++) {
-		bool read = isfinite(r->cover.sample.values[i]);
-		int rc = read != l->read[i] && l->postings.n ? ledger_settle(l, INT64_MIN, err) : 0;
-
-		if (rc < 0)
-			return rc;
-		l->read[i] = read;
-	}
-	return 0;
+	for (size_t i = 0; i < l->setup->n_counters; i++)
+		same = same && is_count(s->values[i]) == l->read[i];
+	if (same)
+		return 0;
+	rc = ledger_settle(l, INT64_MIN, err);
+	l->shared = shared;
+	for (size_t i = 0; i < l->setup->n_counters; i++)
+		l->read[i] = is_count(s->values[i]);
+	return rc;
 }
 
 static int add_sample(struct reconciler *r, struct error *err)
@@ -332,7 +335,7 @@ static int add_sample(struct reconciler *r, struct error *err)
 	add_totals(r);
 	if (r->cover.sample.flags & SAMPLE_UNTRACED || !r->cover.pieces.n || !setup->n_counters)
 		return 0;
-	rc = follow_counters(r, err);
+	rc = follow_sort(r, err);
 	if (rc < 0)
 		return rc;
 	if (post_times(r) < 0)

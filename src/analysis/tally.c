@@ -19,6 +19,7 @@ void tally_counter_add(struct tally_counter *sum, const struct tally_counter *mo
 		sum->rival[r] += more->rival[r];
 	sum->doubt += more->doubt;
 	sum->scatter += more->scatter;
+	sum->shared += more->shared;
 	sum->tied_own += more->tied_own;
 	sum->tied_others += more->tied_others;
 	sum->mixed_ns += more->mixed_ns;
