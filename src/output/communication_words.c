@@ -25,14 +25,20 @@ static void add_cause(struct buf *out, const struct view *view, const struct str
 		buf_add_text(out, " It is itself held up elsewhere by ");
 		add_rank(out, view, s->held_by);
 	} else if (s->verdict == STRAGGLER_IDLE) {
-		buf_printf(out, " It loses its time on the host: its GPU is idle %.0f%% of the time more than theirs", 100 * s->idle_share);
+		buf_printf(out,
+			   " It loses its time on the host: its GPU is idle for an extra %.0f%% of "
+			   "the time",
+			   100 * s->idle_share);
 	} else {
-		buf_printf(out, " It loses its time in its own GPU work, %.0f%% of the time more than theirs", 100 * s->work_share);
+		buf_add_text(out, " It loses its time in ");
+		if (s->kernel_count == 0)
+			buf_add_text(out, "many short kernels");
 	}
 	for (size_t i = 0; i < s->kernel_count; i++) {
-		buf_add_text(out, i ? ", " : s->verdict == STRAGGLER_IDLE ? ". Also slower: " : ": ");
+		buf_add_text(out, i ? ", " : s->verdict == STRAGGLER_IDLE ? ". Also slower: " : "");
 		names_short(out, s->kernels[i].name);
-		buf_printf(out, " (+%.1f%%)", 100 * s->kernels[i].share);
+		buf_printf(out, i ? " (%.1f%%)" : " (an extra %.1f%% of the time)",
+			   100 * s->kernels[i].share);
 	}
 	buf_add_char(out, '.');
 }
@@ -40,19 +46,27 @@ static void add_cause(struct buf *out, const struct view *view, const struct str
 void communication_verdict(struct buf *out, const struct view *view, const struct straggler *s)
 {
 	if (!straggler_is_named(s)) {
-		buf_add_text(out, s->verdict == STRAGGLER_NONE ? "No straggler in " : "Cannot look for a straggler in ");
+		buf_add_text(out, s->verdict == STRAGGLER_NONE ? "No straggler in "
+							       : "Cannot look for a straggler in ");
 		add_place(out, s);
 		if (s->verdict == STRAGGLER_NONE)
-			buf_printf(out, ": none of its %zu ranks keeps the others waiting for %.0f%% of their time.", s->members, 100 * STRAGGLER_MIN_SHARE);
+			buf_printf(out,
+				   ": none of its %zu ranks keeps the others waiting for %.0f%% of "
+				   "their time.",
+				   s->members, 100 * STRAGGLER_MIN_SHARE);
 		else
-			buf_printf(out, ": that takes 2 recorded ranks with %d collectives each.", RANK_MIN_COLLECTIVES);
+			buf_printf(out, ": that takes 2 recorded ranks with %d collectives each.",
+				   RANK_MIN_COLLECTIVES);
 		return;
 	}
 	buf_add_text(out, "Straggler: ");
 	add_rank(out, view, s->late);
 	if (view->job->hosts.n > 1)
-		buf_printf(out, " on %s", view->job->hosts.at[view->job->processes.at[s->late->id.process].host].name);
-	buf_printf(out, ". The others spend %.0f%% of their time waiting for it in ", 100 * s->wait_share);
+		buf_printf(out, " on %s",
+			   view->job->hosts.at[view->job->processes.at[s->late->id.process].host]
+				   .name);
+	buf_printf(out, ". The others spend %.0f%% of their time waiting for it in ",
+		   100 * s->wait_share);
 	add_place(out, s);
 	buf_add_char(out, '.');
 	add_cause(out, view, s);
@@ -66,9 +80,12 @@ void communication_note(struct buf *out, const struct view *view, int number)
 	vec_each (s, &r->stragglers.list)
 		unrecorded |= !s->group->known;
 	if (number == 0 && r->take_turns)
-		buf_add_text(out, "Ranks take turns on one GPU, so a kernel's time includes the other's turns, and bandwidths read low.");
+		buf_add_text(out, "Ranks take turns on one GPU, so a kernel's time includes the "
+				  "other's turns, and bandwidths read low.");
 	else if (number == 1 && unrecorded)
-		buf_add_text(out, "NCCL kernels that came without size and communicator are taken as one communicator, and have no bandwidth.");
+		buf_add_text(out, "NCCL kernels that came without size and communicator are taken "
+				  "as one communicator, and have no bandwidth.");
 	else if (number == 2 && view->job->hosts_aligned)
-		buf_printf(out, "The hosts' clocks are aligned on collectives, to about %s.", units_time((double)MAX(view->job->alignment_error_ns, 1000)).text);
+		buf_printf(out, "The hosts' clocks are aligned on collectives, to about %s.",
+			   units_time((double)MAX(view->job->alignment_error_ns, 1000)).text);
 }

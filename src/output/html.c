@@ -104,20 +104,29 @@ static bool stream_has_gpu(const struct job_stream *stream, int gpu)
 	return false;
 }
 
-/* Between windows an empty lane does not mean an idle GPU. */
+static void push_untraced(json_t **list, const struct html *p, struct span span, const char *text)
+{
+	if (span.from_ns < span.to_ns)
+		json_push(list, json_pack("{sI sI si ss ss}", "startNs",
+					  (json_int_t)html_time_ns(p, span.from_ns), "endNs",
+					  (json_int_t)html_time_ns(p, span.to_ns), "gpu", JOB_NONE,
+					  "of", "launches", "text", text));
+}
+
+/* There an empty lane does not mean an idle GPU. */
 static void push_pauses(json_t **list, const struct html *p)
 {
-	const struct job_window *windows = p->job->windows.at;
+	const struct job_window *first = p->job->windows.at;
 
-	for (size_t i = 1; i < MIN(p->job->windows.n, MAX_GAPS); i++)
-		if (windows[i - 1].end_ns < windows[i].start_ns)
-			json_push(list,
-				  json_pack("{sI sI si ss ss}", "startNs",
-					    (json_int_t)html_time_ns(p, windows[i - 1].end_ns),
-					    "endNs",
-					    (json_int_t)html_time_ns(p, windows[i].start_ns), "gpu",
-					    JOB_NONE, "of", "launches", "text",
-					    "Nothing was recorded between two windows."));
+	for (size_t i = 0; i < MIN(p->job->windows.n, MAX_GAPS); i++) {
+		if (i > 0)
+			push_untraced(list, p,
+				      (struct span){ first[i - 1].end_ns, first[i].start_ns },
+				      "Nothing was recorded between two windows.");
+		if (first[i].untraced)
+			push_untraced(list, p, (struct span){ first[i].start_ns, first[i].end_ns },
+				      "In this window some or all launches were not traced.");
+	}
 }
 
 static json_t *gaps_json(const struct html *p)
@@ -165,10 +174,11 @@ static json_t *describe(const struct html *p, const struct view *view)
 	json_t *communication = communication_json(view);
 
 	return json_pack(
-		"{so ss ss sI sI so so sI so so so so so so so}", "title",
-		html_text(title, MAX_TEXT_BYTES), "version", GPUTAP_VERSION, "recording",
-		recording_word(view), "fromNs", (json_int_t)html_time_ns(p, p->summary->start_ns),
-		"toNs", (json_int_t)html_time_ns(p, p->summary->end_ns), "health",
+		"{sb so ss ss sI sI so so sI so so so so so so so}", "filtered",
+		p->summary->request.keep != NULL, "title", html_text(title, MAX_TEXT_BYTES),
+		"version", GPUTAP_VERSION, "recording", recording_word(view), "fromNs",
+		(json_int_t)html_time_ns(p, p->summary->start_ns), "toNs",
+		(json_int_t)html_time_ns(p, p->summary->end_ns), "health",
 		health_json(&p->summary->health), "facts", facts_json(p->job), "gpuCount",
 		(json_int_t)p->job->gpus.n, "gpus", gpus_json(p), "gaps", gaps_json(p), "metrics",
 		html_metrics(p), "rows", html_rows(p), "overlap", html_overlap(p), "communication",

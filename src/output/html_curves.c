@@ -9,7 +9,7 @@
 #include "output/json.h"
 #include "report/walk.h"
 
-#define BUDGET_BYTES 2400000
+#define BUDGET_BYTES 2000000
 #define TIME_BYTES 6  /* of a point, about */
 #define LEVEL_BYTES 2 /* one in an exact point, three in a bin */
 #define MAX_SERIES 96

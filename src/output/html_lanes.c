@@ -21,10 +21,10 @@
 /* The GPUs' lanes and the hosts' are budgeted apart. */
 static const struct side {
 	uint32_t types;
-	size_t max_marks, max_bins;
+	size_t max_bytes, max_bins;
 } sides[] = {
-	{ RECORD_BIT(RECORD_LAUNCH), 800000, 400000 },
-	{ RECORD_BIT(RECORD_RANGE) | RECORD_BIT(RECORD_CALL), 100000, 100000 },
+	{ RECORD_BIT(RECORD_LAUNCH), 6600000, 400000 },
+	{ RECORD_BIT(RECORD_RANGE) | RECORD_BIT(RECORD_CALL), 700000, 100000 },
 };
 
 struct lane_key {
@@ -49,7 +49,7 @@ struct painter {
 	struct intern *host_names; /* labels that follow the page's rows */
 	struct intern keys;
 	VEC(struct lane) lanes;
-	size_t marks;
+	size_t bytes;	/* of all marks so far */
 	int64_t bin_ns; /* 0: a mark for each row */
 };
 
@@ -104,24 +104,21 @@ static int64_t place(struct painter *p, const struct walk_item *item)
 	return label << 32 | lane;
 }
 
-static void count_row(struct painter *p, struct lane *lane, int label, const struct walk_item *item)
-{
-	(void)lane;
-	(void)label;
-	(void)item;
-	p->marks++;
-}
-
+/* Past the budget it writes nothing more: then the walk only finds the lanes. */
 static void add_mark(struct painter *p, struct lane *lane, int label, const struct walk_item *item)
 {
 	int64_t start_ns = MAX(html_time_ns(p->page, item->start_ns), lane->written_ns);
+	size_t before = lane->marks.n;
 
+	if (p->bytes > p->side->max_bytes)
+		return;
 	buf_add_varint(&lane->marks, (uint64_t)(start_ns - lane->written_ns));
 	buf_add_varint(&lane->marks,
 		       (uint64_t)MAX(html_time_ns(p->page, item->end_ns) - start_ns, 0));
 	buf_add_varint(&lane->marks, (uint64_t)label);
 	lane->written_ns = start_ns;
 	lane->count++;
+	p->bytes += lane->marks.n - before;
 }
 
 static void add_to_bins(struct painter *p, struct lane *lane, int label,
@@ -216,16 +213,19 @@ static int each_row(struct painter *p, visit_row *visit, struct error *err)
 
 static int paint(struct painter *p, struct error *err)
 {
-	int rc = each_row(p, count_row, err);
+	int rc = each_row(p, add_mark, err);
 	size_t bins;
 
-	if (rc < 0 || p->marks <= p->side->max_marks)
-		return rc < 0 ? rc : each_row(p, add_mark, err);
+	if (rc < 0 || p->bytes <= p->side->max_bytes)
+		return rc;
 	bins = MAX(MIN(p->side->max_bins / p->lanes.n, MAX_BINS), 1);
 	p->bin_ns = html_bin_ns(p->page, bins);
-	vec_each (lane, &p->lanes)
+	vec_each (lane, &p->lanes) {
+		buf_clear(&lane->marks);
+		lane->count = lane->written_ns = 0;
 		if (vec_resize(&lane->bins, bins) < 0)
 			return error_no_memory(err);
+	}
 	rc = each_row(p, add_to_bins, err);
 	vec_each (lane, &p->lanes)
 		write_bins(p, lane);

@@ -12,6 +12,7 @@
 #define MAX_BESIDES 300
 #define MAX_PAIRS 100
 #define MAX_PARTNERS 8
+#define MAX_TIED_NAMES 3
 
 static const char *const kind_names[] = { [LAUNCH_KERNEL] = "kernel",
 					  [LAUNCH_MEMCPY] = "copy",
@@ -44,12 +45,13 @@ static json_t *metric_json(const struct html *p, const struct summary_metric *m)
 {
 	const struct metric *derived = m->derived;
 	const char *meaning = derived ? derived->meaning : counter_meaning(m->name);
+	bool is_gauge = !derived && p->job->counters.at[m->counter].kind == COUNTER_GAUGE;
 
-	return json_pack("{so so so so sb sb si}", "name", html_text(m->name, NAMES_SHORT_BYTES),
-			 "title", html_text(derived ? derived->title : m->name, NAMES_SHORT_BYTES),
-			 "unit", html_text(m->unit, NAMES_SHORT_BYTES), "meaning",
-			 json_of_text(meaning ? meaning : ""), "isCount",
-			 !derived && p->job->counters.at[m->counter].kind != COUNTER_GAUGE,
+	return json_pack("{sb so so so so sb sb si}", "isGauge", is_gauge, "name",
+			 html_text(m->name, NAMES_SHORT_BYTES), "title",
+			 html_text(derived ? derived->title : m->name, NAMES_SHORT_BYTES), "unit",
+			 html_text(m->unit, NAMES_SHORT_BYTES), "meaning",
+			 json_of_text(meaning ? meaning : ""), "isCount", !derived && !is_gauge,
 			 "isBound", derived && derived->upper_bound, "weight",
 			 html_weight_of(p, (int)(m - p->summary->metrics.at)));
 }
@@ -79,16 +81,26 @@ static json_t *figures(const struct html *p, const struct summary_row *row)
 	return list;
 }
 
-static json_t *tied_rows(const struct html *p, const struct summary_row *row)
+static json_t *level(const struct html *p, const struct summary_row *row, const char *metric)
 {
-	json_t *list = json_array();
+	return json_of_number(
+		summary_figure(p->summary, row, summary_find_metric(p->summary, metric)).value);
+}
+
+static json_t *tie_json(const struct html *p, const struct summary_row *row)
+{
+	const struct summary_tie *tie;
+	json_t *names;
 
 	if (row->tie == JOB_NONE)
-		return list;
-	vec_each (member, &p->summary->ties.at[row->tie].members)
-		if (*member != row && json_array_size(list) < MAX_PARTNERS)
-			json_push(&list, short_name(p, (*member)->name));
-	return list;
+		return json_null();
+	tie = &p->summary->ties.at[row->tie];
+	names = json_array();
+	vec_each (member, &tie->members)
+		if (*member != row && json_array_size(names) < MAX_TIED_NAMES)
+			json_push(&names, short_name(p, (*member)->name));
+	return json_pack("{so sI so}", "names", names, "others", (json_int_t)tie->members.n - 1,
+			 "dram", level(p, &tie->joint, METRIC_DRAM));
 }
 
 static json_t *row_json(const struct html *p, size_t number)
@@ -104,7 +116,7 @@ static json_t *row_json(const struct html *p, size_t number)
 			 (json_int_t)t->time_ns, "medianNs",
 			 json_of_number(durations_quantile(&t->durations, 0.5)), "p99Ns",
 			 json_of_number(durations_quantile(&t->durations, 0.99)), "verdict",
-			 summary_verdict(p->summary, row), "tiedWith", tied_rows(p, row), "figures",
+			 summary_verdict(p->summary, row), "tie", tie_json(p, row), "figures",
 			 has_figures ? figures(p, row) : json_array());
 }
 
@@ -116,11 +128,11 @@ static json_t *rest_json(const struct html *p)
 		launches += p->rows.at[i]->tally.launches;
 		time_ns += p->rows.at[i]->tally.time_ns;
 	}
-	return json_pack("{so ss ss si sI sI sn sn sn s[] s[]}", "name",
+	return json_pack("{so ss ss si sI sI sn sn sn sn s[]}", "name",
 			 json_sprintf("%zu lesser kernels together", p->rows.n - HTML_MAX_ROWS),
 			 "fullName", "gputap report --json lists them all", "kind", "rest",
 			 "blocks", 0, "launches", launches, "timeNs", time_ns, "medianNs", "p99Ns",
-			 "verdict", "tiedWith", "figures");
+			 "verdict", "tie", "figures");
 }
 
 json_t *html_rows(const struct html *p)
@@ -130,12 +142,6 @@ json_t *html_rows(const struct html *p)
 	for (size_t i = 0; i < html_row_count(p); i++)
 		json_push(&list, i < HTML_MAX_ROWS ? row_json(p, i) : rest_json(p));
 	return list;
-}
-
-static json_t *level(const struct html *p, const struct summary_row *row, const char *metric)
-{
-	return json_of_number(
-		summary_figure(p->summary, row, summary_find_metric(p->summary, metric)).value);
 }
 
 static json_t *beside_json(const struct html *p, const struct summary_beside *b, int number)

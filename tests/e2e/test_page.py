@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from harness import ROOT, missing, require
+from harness import BUILD, ROOT, missing, require
 from timelines import EPOCH_NS, HOSTILE_NAMES, LAUNCH_COLUMNS, record, training
 
 US = 1000
@@ -44,14 +44,14 @@ def import_phases(machine):
     import_timeline(machine, "samples", samples=samples)
 
 
-def import_long(machine):
-    """More launches and samples than a page holds, with one sample of 500 GB/s in the middle."""
-    launches = [(t * 20 * US, (t + 1) * 20 * US, "tick") for t in range(810_000)]
-    count = 324_000
+def make_long(machine):
+    """More launches than a page holds; and more samples, one of them 500 GB/s in the middle."""
+    machine.run(BUILD / "generate", "long", "1400000", "1", "1", "1")
+    count = 260_000
     samples = [
         (t * 50 * US, (t + 1) * 50 * US, 25e6 if t == count // 2 else 5e4) for t in range(count)
     ]
-    import_timeline(machine, "long", launches, samples)
+    import_timeline(machine, "spike", samples=samples)
 
 
 def import_hostile(machine):
@@ -67,14 +67,17 @@ def test_the_page_in_chromium(machine):
     if subprocess.run(["make", "-s", "-C", ROOT, "web-deps"], check=False).returncode:
         missing("npm could not install the browser driver")
     import_phases(machine)
-    import_long(machine)
+    make_long(machine)
     import_hostile(machine)
     record(machine, "ranks", training(ranks=2, slow_rank=1))
     gemm = "kernel name=gemm count=20 time=2ms read=1e8 instructions=1e8 tensor=1e8"
     program = machine.program("push forward", gemm, "pop")
     machine.gputap("-o", "recorded", "-m", "dram_bandwidth,flops", *program)
-    for name in ("phases", "launches", "samples", "long", "hostile", "ranks", "recorded"):
+    for name in ("phases", "launches", "samples", "long", "spike", "hostile", "ranks", "recorded"):
         export(machine, name)
+    machine.gputap("export", "long", "--from", "1s", "--to", "1.1s", "-o", "part.html")
+    part = machine.gputap("report", "long", "--from", "1s", "--to", "1.1s", "--json")
+    (machine.dir / "part.json").write_text(part.out)
     (machine.dir / "phases.json").write_text(machine.gputap("report", "phases", "--json").out)
     result = subprocess.run(
         ["node", "--test", ROOT / "web/test/page.test.js"],

@@ -250,7 +250,7 @@ export function mountCurves() {
     const node = button(title, toggle, { "aria-pressed": String(titles.has(title)) });
     return node;
   };
-  if (data.gpus.length > 1) byId("chips").before(gpuChooser());
+  if (data.gpus.length > 1 && allSeries.length) byId("chips").before(gpuChooser());
   onChange(["gpu"], () => fill(byId("chips"), listCharts().map(chip)));
   onChange(["gpu", "dark", "width"], () => buildPlots(titles));
   onChange(["fromNs"], () =>

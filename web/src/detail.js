@@ -1,6 +1,6 @@
 // The selected kernel: every figure with its interval and quality.
 import { button, fill, h, note, swatch } from "./dom.js";
-import { counted, formatMetric, formatTime, formatValue } from "./format.js";
+import { counted, formatMetric, formatRange, formatTime, formatValue } from "./format.js";
 import { data, labelColors, lanesAreExact } from "./model.js";
 import { onChange, state, update } from "./state.js";
 import { showNextLaunch } from "./stretch.js";
@@ -44,19 +44,47 @@ const READING_COLUMNS = [
   {
     title: "90% interval",
     hint: "The true value lies in this range nine times out of ten.",
-    cell: ({ metric, figure: [, low, high] }) =>
-      `${formatValue(low, metric.unit)} – ${formatValue(high, metric.unit)}`,
+    cell: ({ metric, figure: [, low, high] }) => formatRange(low, high, metric.unit),
   },
   { title: "Quality", isText: true, cell: ({ figure }) => qualityWord(figure[3]) },
 ];
+
+/**
+ * Counts in other units, such as sectors, would repeat what the counters say.
+ * @param {Metric} metric
+ */
+function isRate({ isCount, isGauge, unit }) {
+  return !isCount && !isGauge && /^$|%|\//.test(unit);
+}
+
+/**
+ * @param {string} title
+ * @param {Reading[]} readings
+ */
+function readingTable(title, readings) {
+  return readings.length > 0 && [h("h3", {}, title), new Table(READING_COLUMNS).show(readings)];
+}
+
+/** @param {Row} row */
+function describeTie({ tie }) {
+  if (!tie) return null;
+  const more = tie.others > tie.names.length ? ` and ${tie.others - tie.names.length} more` : "";
+  const joint =
+    tie.dram === null
+      ? ""
+      : ` Taken as one, they move ${formatValue(tie.dram, "B/s")} to and from DRAM.`;
+  return h(
+    "p",
+    { class: "warn" },
+    `Cannot be told apart from ${tie.names.join(", ")}${more}.${joint}`,
+  );
+}
 
 /** @param {Row} row */
 function describeRow(row) {
   const readings = row.figures.flatMap((figure, i) =>
     figure ? [{ metric: data.metrics[i], figure }] : [],
   );
-  const counts = readings.filter(({ metric }) => metric.isCount);
-  const levels = readings.filter(({ metric }) => !metric.isCount);
   const caveats = readings.reduce((all, { figure }) => all | figure[4], 0);
   const qualities = new Set(readings.map(({ figure }) => figure[3]));
   const facts = [
@@ -68,17 +96,20 @@ function describeRow(row) {
   return [
     note(facts.filter(Boolean).join(" · ")),
     row.verdict && h("p", {}, "Verdict: ", h("b", {}, row.verdict)),
-    levels.length > 0 && [
-      h("h3", {}, "While it ran, over the whole page"),
-      new Table(READING_COLUMNS).show(levels),
-    ],
-    row.tiedWith.length > 0 &&
-      h("p", { class: "warn" }, `Cannot be told apart from ${row.tiedWith.join(", ")}.`),
+    readingTable(
+      "While it ran, over the whole timeline",
+      readings.filter(({ metric }) => isRate(metric)),
+    ),
+    describeTie(row),
     CAVEAT_MEANINGS.map((text, bit) => (caveats >> bit) % 2 > 0 && h("p", { class: "warn" }, text)),
-    counts.length > 0 && [
-      h("h3", {}, "Counts for one launch"),
-      new Table(READING_COLUMNS).show(counts),
-    ],
+    readingTable(
+      "Counts for one launch",
+      readings.filter(({ metric }) => metric.isCount),
+    ),
+    readingTable(
+      "The GPU's state meanwhile",
+      readings.filter(({ metric }) => metric.isGauge),
+    ),
     !readings.length && note("This page has no counter figures for it."),
     [...qualities].map((quality) => note(qualityWord(quality), `: ${QUALITY_MEANINGS[quality]}`)),
     h("p", {}, h("code", {}, row.fullName)),

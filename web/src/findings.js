@@ -18,6 +18,14 @@ function kernelTimeNs() {
   return data.rows.reduce((total, row) => total + row.timeNs, 0);
 }
 
+/**
+ * Without the reason that some verdicts start with.
+ * @param {string} verdict
+ */
+function briefly(verdict) {
+  return verdict.replace(/^.*: /, "");
+}
+
 /** @returns {Finding} */
 function findDamage() {
   const { complete, dropped_launches, warnings } = data.health;
@@ -42,7 +50,7 @@ function findStraggler() {
   if (!worst?.straggler) return null;
   return {
     title: `The others wait for ${worst.straggler.label}`,
-    text: shorten(worst.text, 200),
+    text: shorten(worst.text.replace(/^.*?\. The others/, "They"), 200),
     open: () => update({ tab: "Ranks" }),
     warns: true,
   };
@@ -126,7 +134,7 @@ function findTopKernel() {
     known.length && `moves ${formatValue(rate, "B/s")} to and from DRAM`,
     sizes.every((row) => row.verdict === sizes[0].verdict) &&
       sizes[0].verdict &&
-      `is ${sizes[0].verdict}`,
+      `is ${briefly(sizes[0].verdict)}`,
   ].filter(Boolean);
   return {
     title: `The top kernel takes ${formatShare(timeNs, kernelTimeNs())} of kernel time`,
@@ -148,9 +156,9 @@ function findBottleneck() {
   if ([...times.values()].reduce((total, ns) => total + ns, 0) <= kernelTimeNs() / 2) return null;
   const [[share, verdict], ...rest] = shares;
   return {
-    title: `${share} of kernel time is ${verdict}`,
+    title: `${share} of kernel time is ${briefly(verdict)}`,
     text: rest.length
-      ? `The rest: ${rest.map((entry) => entry.join(" ")).join("; ")}.`
+      ? `The rest: ${rest.map(([part, words]) => `${part} ${briefly(words)}`).join("; ")}.`
       : "Select a kernel to see its figures.",
     open: () =>
       update({ tab: "Kernels", row: data.rows.findIndex((row) => row.verdict === verdict) }),

@@ -3,6 +3,11 @@
 const DASH = "–";
 const PREFIXES = ["", "k", "M", "G", "T", "P"];
 const TIME_UNITS = ["ns", "µs", "ms", "s"];
+const ESCAPES = new Map([
+  ["\n", "\\n"],
+  ["\r", "\\r"],
+  ["\t", "\\t"],
+]);
 
 /** @param {number} value */
 function threeDigits(value) {
@@ -84,13 +89,28 @@ export function formatMetric(value, metric) {
 }
 
 /**
+ * The unit stands once where both ends have the same.
+ * @param {number | null} low
+ * @param {number | null} high
+ * @param {string} unit
+ */
+export function formatRange(low, high, unit) {
+  const [from, to] = [formatValue(low, unit), formatValue(high, unit)];
+  const suffix = to.replace(/^[\d.]+/, "");
+  const digits = from.match(/^[\d.]+/)?.[0];
+  return `${digits && (low === 0 || from === digits + suffix) ? digits : from} – ${to}`;
+}
+
+/**
  * Makes control characters, and those that turn text around, visible.
  * @param {string} text
  */
 export function printable(text) {
-  return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) => {
-    const code = character.charCodeAt(0);
-    return code < 32 ? String.fromCharCode(0x2400 + code) : "\ufffd";
+  return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) => {
+    const code = character.charCodeAt(0).toString(16);
+    return (
+      ESCAPES.get(character) ?? (code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`)
+    );
   });
 }
 

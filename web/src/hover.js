@@ -71,7 +71,9 @@ export function describeLane(event, x) {
   if (!mark) {
     if (!source) return null;
     const gap = source.kind === "stream" && gapAt(gapsOf(source.gpu, "launches"), timeAt(x));
-    return gap ? h("p", { class: "warn" }, gap.text) : note("Nothing ran here.");
+    return gap
+      ? h("p", { class: "warn" }, gap.text)
+      : note(data.filtered ? "Nothing that matches --kernels ran here." : "Nothing ran here.");
   }
   const row = data.rows[mark.label];
   const name = h("p", {}, swatch(labelColors[mark.label]), h("b", {}, labelNames[mark.label]));

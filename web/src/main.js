@@ -19,7 +19,7 @@ function mountHeader() {
       ? `${data.gpuCount} × ${names}`
       : names || counted(data.gpuCount, "GPU"),
     formatTime(data.toNs - data.fromNs),
-    counted(launches, "launch", "launches"),
+    counted(launches, "launch", "launches") + (data.filtered ? " that match --kernels" : ""),
   ];
   const health = healthInBrief();
   document.title = `${data.title} · gputap`;

@@ -24,6 +24,22 @@ export const data = JSON.parse(byId("data").textContent ?? "", (key, value) =>
   typeof value === "string" && !PACKED_FIELDS.has(key) ? printable(value) : value,
 );
 
+// A terminal's headings lean on their neighbours; here each must stand alone.
+const LONGER_TITLES = new Map([
+  ["dram_bandwidth", "DRAM in all"],
+  ["dram_pct_of_peak", "DRAM of peak"],
+  ["l2_bandwidth", "L2 traffic"],
+  ["tensor_active", "Tensor"],
+]);
+for (const metric of data.metrics) {
+  const words = metric.meaning
+    ? metric.title.replace(/_(pct|w|mhz|c|mj)$/, "").replaceAll("_", " ")
+    : metric.title;
+  metric.title =
+    LONGER_TITLES.get(metric.name) ??
+    words.replace(/\b(dram|sm|gpu|gpm|l1|l2)\b/g, (word) => word.toUpperCase());
+}
+
 export const allSeries = data.curves.flatMap((curve) => decodeCurve(curve, data.metrics));
 export const allLanes = data.lanes.map((lane) => decodeLane(lane, data.fromNs));
 export const cells = decodeCells(data.cells, data.fromNs);

@@ -5,17 +5,29 @@ import { data, labelColors, rowValue } from "./model.js";
 import { update } from "./state.js";
 
 const ROOF_BOX = { width: 900, height: 400, left: 90, right: 880, top: 15, bottom: 355 };
-const MAX_DECADES = 6;
+const MAX_DECADES = 5;
 const MAX_DOTS = 200;
 
-function rooflineDots() {
+/** @param {string} metric that gives FLOP/s */
+function rooflineDots(metric) {
   const dots = data.rows.map((row, index) => {
-    const flops = rowValue(row, "flops");
+    const flops = rowValue(row, metric);
     return { index, row, flops, intensity: flops / rowValue(row, "dram_bandwidth") };
   });
   return dots
     .filter(({ intensity }) => intensity > 0 && Number.isFinite(intensity))
     .slice(0, MAX_DOTS);
+}
+
+/** Either is 0 if unknown. The tensor cores' peak follows from any kernel's rate and use of them. */
+function rooflinePeaks() {
+  const rates = data.rows.map(
+    (row) => (100 * rowValue(row, "tensor_flops")) / rowValue(row, "tensor_active"),
+  );
+  return {
+    memory: Math.max(...data.gpus.map((gpu) => gpu.peakDram)),
+    tensor: rates.find((rate) => rate > 0 && rate < Infinity) ?? 0,
+  };
 }
 
 /**
@@ -38,42 +50,44 @@ function logAxis(values, from, to) {
 /**
  * @param {ReturnType<typeof logAxis>} across
  * @param {ReturnType<typeof logAxis>} up
+ * @param {ReturnType<typeof rooflinePeaks>} peaks
  */
-function memoryRoof(across, up) {
-  const peak = Math.max(...data.gpus.map((gpu) => gpu.peakDram));
-  const first = Math.max(across.ticks[0], up.ticks[0] / peak);
-  const last = Math.min(Math.max(...across.ticks), Math.max(...up.ticks) / peak);
-  if (!(first < last)) return null;
-  const [x1, y1, x2, y2] = [first, last].flatMap((x) => [across.place(x), up.place(x * peak)]);
+function roofs(across, up, { memory, tensor }) {
+  const first = Math.max(across.ticks[0], up.ticks[0] / memory);
+  const ridge = Math.min(Math.max(...across.ticks), (tensor || Math.max(...up.ticks)) / memory);
+  if (!(first < ridge)) return null;
+  const [x1, y1, x2, y2] = [first, ridge].flatMap((x) => [across.place(x), up.place(x * memory)]);
+  const d = `M${x1} ${y1}L${x2} ${y2}${tensor ? `H${ROOF_BOX.right}` : ""}`;
+  /** @type {(x: number, y: number, text: string) => SVGElement} */
+  const caption = (x, y, text) => svg("text", { x, y, "text-anchor": "end" }, text);
   return [
-    svg("line", { x1, y1, x2, y2, stroke: "var(--text)", "stroke-width": 1.5 }),
-    svg(
-      "text",
-      { x: x2 - 14, y: y2 + 4, "text-anchor": "end" },
-      `memory's peak, ${formatValue(peak, "B/s")}`,
-    ),
+    svg("path", { d, fill: "none", stroke: "var(--text)", "stroke-width": 1.5 }),
+    caption(x2 - 30, y2 + 4, `memory's peak, ${formatValue(memory, "B/s")}`),
+    tensor > 0 &&
+      caption(
+        ROOF_BOX.right - 4,
+        y2 - 5,
+        `tensor cores' peak, ${formatValue(tensor, "FLOP/s")} (dense, 16-bit)`,
+      ),
   ];
 }
 
 export function rooflinePanel() {
-  const dots = rooflineDots();
+  const hasAll = data.metrics.some(({ name }) => name === "flops");
+  const dots = rooflineDots(hasAll ? "flops" : "tensor_flops");
+  const advice = [
+    "Record with ",
+    h("code", {}, "gputap -m default,compute"),
+    " to count all FLOP/s.",
+  ];
   if (!dots.length)
-    return note(
-      "A roofline needs FLOP/s and DRAM traffic. Record with ",
-      h("code", {}, "gputap -m default,compute"),
-      " to get both.",
-    );
+    return note("A roofline needs DRAM traffic and FLOP/s of a known GPU. ", advice);
   const { width, height, left, right, top, bottom } = ROOF_BOX;
-  const across = logAxis(
-    dots.map((dot) => dot.intensity),
-    left,
-    right,
-  );
-  const up = logAxis(
-    dots.map((dot) => dot.flops),
-    bottom,
-    top,
-  );
+  const peaks = rooflinePeaks();
+  const highest = Math.max(peaks.tensor, ...dots.map((dot) => dot.flops));
+  const ridge = peaks.memory ? [highest / peaks.memory / 10, (3 * highest) / peaks.memory] : [];
+  const across = logAxis([...ridge, ...dots.map((dot) => dot.intensity)], left, right);
+  const up = logAxis([highest / 10, 1.5 * highest, ...dots.map((dot) => dot.flops)], bottom, top);
   const grid = [
     across.ticks.map((tick) => [
       svg("path", { d: `M${across.place(tick)} ${top}V${bottom}`, stroke: "var(--line)" }),
@@ -115,13 +129,14 @@ export function rooflinePanel() {
   });
   return [
     note(
-      "A dot is a kernel, sized by its time. One near the sloping line is bound by memory. FLOP/s come from counts of instructions, so they are upper bounds.",
+      "A dot is a kernel, sized by its time. One near the slope is bound by memory, and one near the flat roof by compute. FLOP/s come from counts of instructions, so they are upper bounds. ",
+      !hasAll && ["Only the tensor cores' work was counted. ", advice],
     ),
     svg(
       "svg",
       { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Roofline" },
       grid,
-      memoryRoof(across, up),
+      roofs(across, up, peaks),
       circles,
     ),
   ];

@@ -6,6 +6,8 @@ interface PageData {
   version: string;
   /** The recording as a shell word, for commands that the page suggests. */
   recording: string;
+  /** Whether --kernels left launches out. */
+  filtered: boolean;
   fromNs: number;
   toNs: number;
   health: Health;
@@ -54,7 +56,9 @@ interface Metric {
   title: string;
   unit: string;
   meaning: string;
+  /** Neither: it is derived from counters. */
   isCount: boolean;
+  isGauge: boolean;
   isBound: boolean;
   /** The metric by which means of this ratio are weighted. */
   weight: number;
@@ -78,7 +82,8 @@ interface Row {
   medianNs: number | null;
   p99Ns: number | null;
   verdict: string | null;
-  tiedWith: string[];
+  /** Some of the kernels that the samples cannot tell it from, and their joint DRAM bandwidth. */
+  tie: { names: string[]; others: number; dram: number | null } | null;
   /** For each metric. Empty where the page had no room. */
   figures: (Figure | null)[];
 }

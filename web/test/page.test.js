@@ -196,7 +196,7 @@ pageTest(
   },
 );
 
-pageTest("a long run is reduced, says so and keeps its peak", "long", async (page) => {
+pageTest("reduced curves say so and keep a peak of one sample", "spike", async (page) => {
   await see(page, "#reduced", "Reduced");
   const tips = [];
   for (let share = 0.498; share < 0.502; share += 0.0005) {
@@ -205,10 +205,23 @@ pageTest("a long run is reduced, says so and keeps its peak", "long", async (pag
     tips.push(await page.locator("#tip").textContent());
   }
   assert.match(tips.join(), /to 500 GB\/s/);
+});
+
+pageTest("reduced lanes still give a stretch's figures", "long", async (page) => {
+  const [rate] = await column(page, "DRAM read");
   await drag(page, 0.2, 0.3);
   await see(page, "#reduced code", /^gputap export long --from [\d.]+s --to [\d.]+s/);
-  await see(page, "#caption", /1 kernel, 8[01],\d+ launches that start from/);
-  assert.deepEqual(await column(page, "DRAM read"), ["1.00 GB/s"]);
+  await see(page, "#caption", /1 kernel, 1(39|40|41),\d+ launches that start from/);
+  assert.deepEqual(await column(page, "DRAM read"), [rate]);
+});
+
+pageTest("--from and --to give full detail", "part", async (page) => {
+  const { launches } = JSON.parse(readFileSync(`${folder}/part.json`, "utf8")).kernels[0];
+  assert(await page.locator("#reduced").isHidden());
+  await see(page, "#stretch", "100 ms from 1.0000 s");
+  await see(page, "#caption", `${launches.toLocaleString("en")} launches`);
+  await point(page, "#skyline", 0.5);
+  await see(page, "#tip", /kernel_0.*This launch/);
 });
 
 pageTest("ranks are compared", "ranks", async (page) => {
