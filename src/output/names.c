@@ -124,7 +124,9 @@ static struct word find_functor(struct word kernel, const char *arguments)
 		if (is_wrapper(kernel) || (*arguments == '(' && !ends_with(word, "lambda") &&
 					   !ends_with(word, "operator")))
 			return word;
-		if (has(word, "unctor") || ends_with(word, "Op") || ends_with(word, "Ops"))
+		if (has(word, "unctor") ||
+		    (ends_with(word, "_kernel_impl") && !has(word, "gpu_")) ||
+		    ends_with(word, "Op") || ends_with(word, "Ops"))
 			found = word;
 	}
 	return found;

@@ -36,7 +36,19 @@ int sums_add(struct sums *s, const struct sum_key *key, const struct sum *more)
 	return tally_add(&sum->tally, &more->tally, NULL);
 }
 
-static int merge_list(struct sums *s, const struct sums *more)
+/* Where the sum is new, its tally moves rather than being held twice. */
+static int move_in(struct sums *s, const struct sum_key *key, struct sum *more)
+{
+	struct sum *sum = sums_at(s, key, (int)more->gpu);
+
+	if (sum && sum->tally.launches == 0 && !sum->tally.counters) {
+		sum->tally = more->tally;
+		more->tally = (struct tally){ 0 };
+	}
+	return sums_add(s, key, more);
+}
+
+static int merge_list(struct sums *s, struct sums *more)
 {
 	VEC(int) names = { 0 };
 	int rc = 0;
@@ -53,7 +65,7 @@ static int merge_list(struct sums *s, const struct sums *more)
 		key.name = names.at[key.name];
 		if (key.other != JOB_NONE)
 			key.other = names.at[key.other];
-		rc = sums_add(s, &key, &more->list.at[i]);
+		rc = move_in(s, &key, &more->list.at[i]);
 	}
 	vec_free(&names);
 	return rc;
