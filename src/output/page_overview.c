@@ -156,10 +156,12 @@ static void add_windows(struct page *p, struct buf *text)
 		if (w->end_ns <= p->s->request.span.from_ns ||
 		    w->start_ns >= p->s->request.span.to_ns || ++count > FEW_WINDOWS)
 			continue;
-		buf_printf(text, "%" PRId64 ": at %s for %s%s", w->number,
-			   units_time(fmax((double)(w->start_ns - job->start_ns), 0)).text,
-			   units_time((double)(w->end_ns - w->start_ns)).text,
-			   w->untraced ? ", counters only" : "");
+		buf_printf(
+			text, "%" PRId64 ": at %s for %s%s", w->number,
+			units_time(fmax((double)(w->start_ns - job->start_ns), 0)).text,
+			units_time(fmax((double)(w->end_ns - MAX(w->start_ns, job->start_ns)), 0))
+				.text,
+			w->untraced ? ", counters only" : "");
 		if (w->open || *w->reason)
 			buf_printf(text, " (%.50s)", w->open ? "not closed" : w->reason);
 		add_line(p, shown++ ? "" : "Window", text);

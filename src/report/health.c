@@ -87,6 +87,31 @@ static bool is_cut(const struct job *job, const struct job_stream *stream, struc
 	return job_stream_is_open(stream) || stream->reader->torn;
 }
 
+/*
+ * An agent that is alive takes part in every window. One that falls silent without an end record
+ * may have left by _exit, or may have lost the rest of its file.
+ */
+static bool misses_window(const struct job *job, const struct job_stream *stream, struct span span)
+{
+	int64_t last = stream->windows.n ? stream->windows.at[stream->windows.n - 1].number : 0;
+	int64_t shift_ns = job_stream_shift_ns(job, stream);
+	const struct job_process *process;
+
+	if (stream->identity.role != ROLE_AGENT || stream->ended || stream->gpus.n == 0)
+		return false;
+	process = &job->processes.at[stream->process];
+	/* After an exec, the process goes on in another stream. */
+	vec_each (window, &process->windows)
+		last = MAX(last, window->number);
+	vec_each (window, &job->windows)
+		if (window->number > last && !window->open && window->end_ns > stream->last_ns &&
+		    window->start_ns + shift_ns < span.to_ns &&
+		    window->end_ns + shift_ns > span.from_ns &&
+		    !(process->ended && process->end_ns < window->start_ns))
+			return true;
+	return false;
+}
+
 static int judge_streams(struct health *h, const struct job *job, struct span span)
 {
 	struct buf writer = { 0 };
@@ -97,7 +122,7 @@ static int judge_streams(struct health *h, const struct job *job, struct span sp
 	for (int agents = 1; agents >= 0; agents--) {
 		vec_each (stream, &job->streams) {
 			int64_t damage = job_stream_damage(stream);
-			bool cut = is_cut(job, stream, span);
+			bool cut = is_cut(job, stream, span) || misses_window(job, stream, span);
 
 			if ((stream->identity.role == ROLE_AGENT) != agents || (!cut && !damage))
 				continue;
