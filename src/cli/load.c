@@ -103,7 +103,8 @@ int load_job(struct loaded *l, const struct load_settings *settings, const struc
 	l->request.context = l;
 	l->request.threads = (int)MIN(settings->threads, INT_MAX);
 	l->request.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
-	l->progress_due_ns = clock_monotonic_ns() + PROGRESS_DELAY_NS;
+	l->began_ns = clock_monotonic_ns();
+	l->progress_due_ns = l->began_ns + PROGRESS_DELAY_NS;
 	l->view.metrics = settings->metrics;
 	l->view.mangled = !settings->demangling;
 	l->view.time_unit_ns = time_units_ns[settings->time_unit];

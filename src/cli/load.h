@@ -41,7 +41,7 @@ extern const char *const load_time_units[];
 	  .choices = load_time_units, .aliases = "normalized-time-unit", \
 	  .help = "the unit of time in nvprof's forms: s, ms, us (as for auto and col) or ns" }, \
 	{ LOAD_OPTION("threads", OPTION_NUMBER, threads), .value = "N", \
-	  .help = "work on at most N GPUs at once (default: one for each core)" }
+	  .help = "use at most N cores (default: all)" }
 /* clang-format on */
 
 /* Zeroed is empty. */
@@ -55,7 +55,7 @@ struct loaded {
 
 	regex_t pattern;
 	bool has_pattern;
-	int64_t progress_due_ns;
+	int64_t began_ns, progress_due_ns;
 	bool shows_progress;
 };
 

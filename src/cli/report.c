@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/buf.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "cli/load.h"
 #include "output/json.h"
@@ -113,7 +114,8 @@ static int sum_up(struct loaded *l, bool may_shard, char **argv, struct error *e
 
 	for (char **word = argv; *word; word++)
 		buf_printf(&purpose, "%s\n", *word);
-	if (may_shard && shard_open(&shard, l->job->folders.at[0], buf_text(&purpose)))
+	if (may_shard && shard_open(&shard, l->job->folders.at[0], buf_text(&purpose),
+				    clock_monotonic_ns() - l->began_ns))
 		l->request.shard = &shard;
 	buf_free(&purpose);
 	if (l->request.shard && shard.task > 0)

@@ -46,9 +46,9 @@ static int64_t end_of_life(const struct finder *f)
 			       : stream->last_ns + WRITE_DELAY_NS;
 	/* An agent that is alive takes part in every window. */
 	vec_each (window, &f->job->windows)
-		if (window->number > last_number && window->start_ns > stream->last_ns &&
-		    !stream->reader->torn)
-			return window->start_ns;
+		if (window->number > last_number &&
+		    window->start_ns - f->host_shift_ns > stream->last_ns && !stream->reader->torn)
+			return window->start_ns - f->host_shift_ns;
 	return process->supervised && process->ended ? process->end_ns : FOREVER;
 }
 

@@ -246,7 +246,7 @@ static int rewind_launches(struct feed *f, struct error *err)
 	rc = walk_open(&f->launch_walk, f->job, &query, err);
 	if (rc < 0)
 		return rc;
-	f->prefetch = prefetch_start(fill_launches, f, f->has_spare_core);
+	f->prefetch = prefetch_start(fill_launches, f, f->cores > 1 && !f->shares_labels);
 	return f->prefetch ? 0 : error_no_memory(err);
 }
 
@@ -340,6 +340,8 @@ int feed_run(struct feed *f, enum sample_source source, struct attribution_setup
 	counters = list_counters(f);
 	if (!counters)
 		return error_no_memory(err);
+	f->shares_labels = setup.each_launch != NULL;
+	setup.threads = f->cores;
 	setup.counters = counters;
 	setup.n_counters =
 		f->places.n + (source == SOURCE_PM && f->survey.rotates && !setup.each_launch);

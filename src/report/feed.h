@@ -16,7 +16,7 @@ struct feed {
 		span; /* launches that start in it, and samples with their middle in it, count */
 	struct span extent; /* of the chart */
 	struct labels labels;
-	bool has_spare_core;
+	int cores;				      /* that it may keep busy */
 	void (*advance)(void *context, double share); /* if set, told of each step of the work */
 	void *context;
 
@@ -34,6 +34,7 @@ struct feed {
 				      were seen */
 	struct doubt doubt;
 	bool has_seen_launches;
+	bool shares_labels; /* each_launch reads them during a pass */
 	int64_t busy_until_ns;
 	uint64_t ordinal;
 	double reported, pass_share;

@@ -104,10 +104,10 @@ static bool misses_window(const struct job *job, const struct job_stream *stream
 	vec_each (window, &process->windows)
 		last = MAX(last, window->number);
 	vec_each (window, &job->windows)
-		if (window->number > last && !window->open && window->end_ns > stream->last_ns &&
-		    window->start_ns + shift_ns < span.to_ns &&
-		    window->end_ns + shift_ns > span.from_ns &&
-		    !(process->ended && process->end_ns < window->start_ns))
+		if (window->number > last && !window->open &&
+		    window->end_ns > stream->last_ns + shift_ns && window->start_ns < span.to_ns &&
+		    window->end_ns > span.from_ns &&
+		    !(process->ended && process->end_ns + shift_ns < window->start_ns))
 			return true;
 	return false;
 }

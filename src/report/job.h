@@ -3,7 +3,8 @@
  * Launches and samples stay on disk; walk.h reads them. Once loaded, threads may share a job.
  *
  * Times here are on the clock of their host. Add job_host.shift_ns (job_shift_ns does) to compare
- * them with what a walk gives. Strings come from files: never NULL, and never to be trusted.
+ * them with what a walk gives; only the job's own span and windows have it already. Strings come
+ * from files: never NULL, and never to be trusted.
  */
 #pragma once
 #include <stdbool.h>
@@ -121,7 +122,7 @@ struct job {
  * recording, -EPROTONOSUPPORT if it is from a newer format. Damage is no error: see health.h.
  */
 int job_load(struct job **out, char *const *paths, size_t count, struct error *err);
-#define job_free job_unload /* the sampler has a job_free of its own */
+#define job_free job_unload	/* the sampler has a job_free of its own */
 void job_free(struct job *job); /* accepts NULL and half-built jobs */
 
 /* Each returns an index or JOB_NONE. */

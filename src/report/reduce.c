@@ -272,7 +272,7 @@ int reduce_gpu(struct sums *out, const struct reduction *how, int gpu, struct er
 	r->feed.span = how->request->span;
 	r->feed.extent = how->extent;
 	r->feed.labels.with_ranges = how->request->by == SUMMARY_BY_RANGE;
-	r->feed.has_spare_core = how->has_spare_core;
+	r->feed.cores = how->cores;
 	r->feed.advance = how->advance;
 	r->feed.context = how->context;
 	rc = reduce(r, err);

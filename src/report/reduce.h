@@ -5,7 +5,7 @@
 struct reduction {
 	const struct summary_request *request;
 	struct span extent;
-	bool has_spare_core;
+	int cores; /* for this GPU */
 	void (*advance)(void *context,
 			double share); /* the shares of one GPU add up to at most 1 */
 	void *context;

@@ -95,7 +95,7 @@ static void remove_file(const struct shard *s, int task, const char *kind)
 	unlink(path);
 }
 
-bool shard_open(struct shard *s, const char *job_folder, const char *purpose)
+bool shard_open(struct shard *s, const char *job_folder, const char *purpose, int64_t loading_ns)
 {
 	struct placement place;
 	char path[PATH_MAX];
@@ -110,7 +110,7 @@ bool shard_open(struct shard *s, const char *job_folder, const char *purpose)
 		.tasks = place.world_size,
 		.id = XXH3_64bits_withSeed(purpose, strlen(purpose),
 					   XXH3_64bits(place.job, strlen(place.job))),
-		.began_ns = clock_monotonic_ns(),
+		.arrival_ns = clock_monotonic_ns() + ARRIVAL_NS + 2 * loading_ns,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	snprintf(s->folder, sizeof(s->folder), "%s", job_folder);
@@ -156,7 +156,7 @@ static bool may_be_alive(const struct shard *s, struct watch *w)
 
 bool shard_collect(const struct shard *s, int task, struct buf *out)
 {
-	struct watch watch = { .task = task, .deadline_ns = s->began_ns + ARRIVAL_NS };
+	struct watch watch = { .task = task, .deadline_ns = s->arrival_ns };
 	struct stat status;
 	char *room;
 	bool whole;
@@ -197,7 +197,7 @@ static int publish(const struct shard *s, const struct buf *bytes, struct error 
 
 int shard_deliver(const struct shard *s, const struct buf *bytes, struct error *err)
 {
-	struct watch leader = { .task = 0, .deadline_ns = clock_monotonic_ns() + ARRIVAL_NS };
+	struct watch leader = { .task = 0, .deadline_ns = s->arrival_ns };
 	struct stat status;
 	int rc = publish(s, bytes, err);
 

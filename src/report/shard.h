@@ -19,7 +19,7 @@ struct shard {
 	/* The rest is private. */
 	char folder[PATH_MAX];
 	uint64_t id;
-	int64_t began_ns;
+	int64_t arrival_ns; /* by when the others must have shown up */
 	int pulse_fd;
 	uid_t owner;
 	pthread_t pulse;
@@ -30,9 +30,10 @@ struct shard {
 
 /*
  * False if no launcher started this process as one of several tasks. Tasks that give the same
- * `purpose` (their arguments) work together.
+ * `purpose` (their arguments) work together. The longer this one took to load the job, the longer
+ * it waits for the others to have done so.
  */
-bool shard_open(struct shard *s, const char *job_folder, const char *purpose);
+bool shard_open(struct shard *s, const char *job_folder, const char *purpose, int64_t loading_ns);
 void shard_close(struct shard *s);
 
 /* For task 0: waits as long as `task` shows signs of life. False if it brought nothing. */

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "report/feed.h"
-#include "report/reduce.h"
+#include "report/parallel.h"
 
 struct details {
 	uint64_t tag;
@@ -149,6 +149,7 @@ int shares_each(const struct summary *s,
 		sh->counters = counters;
 		sh->feed.job = s->job;
 		sh->feed.gpu = gpu;
+		sh->feed.cores = s->request.threads ? s->request.threads : parallel_cores();
 		sh->feed.span = s->request.span;
 		sh->feed.extent = (struct span){ s->start_ns, s->end_ns };
 		rc = feed_open(&sh->feed, err);

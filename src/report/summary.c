@@ -104,7 +104,7 @@ static int reduce_task(struct driver *d, int task, struct error *err)
 
 	d->first = first_gpu_of(d, task);
 	d->count = first_gpu_of(d, task + 1) - d->first;
-	d->how.has_spare_core = d->count < (size_t)(threads ? threads : parallel_cores());
+	d->how.cores = (threads ? threads : parallel_cores()) / (int)MAX(d->count, 1);
 	d->merged = 0;
 	d->done = 0;
 	d->finished = calloc(d->count + 1, sizeof(struct sums *));

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from harness import GPUTAP
-from timelines import HOSTILE_NAMES, record, simulate
+from timelines import HOSTILE_NAMES, guard, record, simulate
 
 READ = "dram_read_bytes"
 LAUNCHES, SAMPLES = simulate()
@@ -65,7 +65,7 @@ def test_hostile_names_stay_in_their_cell_and_run_nothing(machine, form, column)
     record(machine, "run", *simulate([(name, 20_000, 1e6) for name in HOSTILE_NAMES], steps=1))
     names = [row[column] for row in export(machine, form)][-len(HOSTILE_NAMES) - 1 : -1]
     assert not any(name.startswith(("=", "+", "-", "@")) for name in names)
-    assert [name.removeprefix("'") for name in names] == HOSTILE_NAMES
+    assert names == [guard(name) for name in HOSTILE_NAMES]
 
 
 def test_nvprof_trace_has_its_columns_units_and_the_metrics(machine):
