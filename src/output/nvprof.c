@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "output/by_name.h"
 #include "output/grid.h"
 #include "report/shares.h"
 #include "report/walk.h"
@@ -122,63 +123,15 @@ static void add_times(struct grid *g, const char *type, const struct tally *t, i
 	grid_time(g, (double)t->durations.max_ns);
 }
 
-static int compare_rows(const void *left, const void *right)
-{
-	const struct summary_row *a = left, *b = right;
-	int order = COMPARE(b->tally.time_ns, a->tally.time_ns);
-
-	return order ? order : strcmp(a->name, b->name);
-}
-
-/* nvprof has one row for each name, whatever the grid. Zeroed is empty. */
-struct by_name {
-	struct intern names;
-	struct summary_rows rows;
-};
-
-static struct summary_row *row_for(struct by_name *table, const char *name)
-{
-	int number = intern_add_text(&table->names, name);
-	struct summary_row fresh = { .gpu = JOB_NONE, .tie = JOB_NONE };
-
-	if (number < 0)
-		return NULL;
-	fresh.name = intern_key(&table->names, (size_t)number);
-	if ((size_t)number == table->rows.list.n && vec_push(&table->rows.list, fresh) < 0)
-		return NULL;
-	return &table->rows.list.at[number];
-}
-
-static void free_table(struct by_name *table)
-{
-	vec_each (row, &table->rows.list)
-		tally_free(&row->tally);
-	vec_free(&table->rows.list);
-	intern_free(&table->names);
-}
-
-static int join_rows(struct by_name *table, const struct summary *s,
-		     const struct summary_rows *rows)
-{
-	vec_each (row, &rows->list) {
-		struct summary_row *joined = row_for(table, row->name);
-
-		if (!joined || summary_add_row(s, joined, row) < 0)
-			return -ENOMEM;
-		joined->kind = row->kind;
-	}
-	return 0;
-}
-
 static int add_activities(struct grid *g, const struct summary_part *part, struct error *err)
 {
 	const struct summary *s = g->view->summary;
 	struct by_name table = { 0 };
 	int rc = 0;
 
-	if (join_rows(&table, s, &part->kernels) < 0 || join_rows(&table, s, &part->copies) < 0)
+	if (by_name_add(&table, s, &part->kernels) < 0 || by_name_add(&table, s, &part->copies) < 0)
 		rc = error_no_memory(err);
-	vec_sort(&table.rows.list, compare_rows);
+	by_name_sort(&table);
 	for (size_t i = 0; i < table.rows.list.n && rc == 0; i++) {
 		const struct summary_row *row = &table.rows.list.at[i];
 
@@ -189,7 +142,7 @@ static int add_activities(struct grid *g, const struct summary_part *part, struc
 		grid_metrics(g, row);
 		rc = outfile_drain(g->out, &g->text, err);
 	}
-	free_table(&table);
+	by_name_free(&table);
 	return rc;
 }
 
@@ -253,7 +206,7 @@ static int sum_calls(struct by_name *table, const struct view *view, int64_t *wh
 	int rc = walk_open(&w, view->job, &query, err);
 
 	while (rc >= 0 && (rc = walk_next(w, &item, err)) > 0) {
-		struct summary_row *row = row_for(table, item->call->name);
+		struct summary_row *row = by_name_row(table, item->call->name);
 		int64_t duration_ns = item->end_ns - item->start_ns;
 
 		if (!row || durations_add(&row->tally.durations, duration_ns) < 0) {
@@ -277,11 +230,11 @@ int nvprof_write_api_summary(struct outfile *out, const struct view *view, struc
 
 	grid_begin(&g, title_of_calls(view->job, "API calls:"), summary_columns,
 		   ARRAY_SIZE(summary_columns) - 1, false);
-	vec_sort(&table.rows.list, compare_rows);
+	by_name_sort(&table);
 	vec_each (row, &table.rows.list) {
 		add_times(&g, "API calls", &row->tally, whole_ns);
 		grid_text(&g, row->name);
 	}
-	free_table(&table);
+	by_name_free(&table);
 	return grid_end(&g, rc, err);
 }

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "output/by_name.h"
 #include "output/text.h"
 
 #define TIME_COLUMNS 23 /* launches, time and share */
@@ -282,6 +283,15 @@ struct units_text page_duration(double ns)
 	return out;
 }
 
+static void note_tie(struct page *p, int tie)
+{
+	for (size_t i = 0; i < p->n_ties; i++)
+		if (p->ties[i] == tie)
+			return;
+	if (tie != JOB_NONE && p->n_ties < PAGE_MAX_TIES)
+		p->ties[p->n_ties++] = tie;
+}
+
 void page_row(struct page *p, const char *title, const char *detail, const struct summary_row *row,
 	      int64_t whole_ns)
 {
@@ -293,6 +303,8 @@ void page_row(struct page *p, const char *title, const char *detail, const struc
 		figures[i] = summary_figure_named(p->s, row, p->columns[i].metric);
 	add_first_line(p, title, row, whole_ns, figures);
 	quality = quality_of(p, figures);
+	if (quality == QUALITY_INSEPARABLE)
+		note_tie(p, row->tie);
 	if (p->n_columns > 0 && row->tally.launches > 0) {
 		p->qualities |= 1U << quality;
 		snprintf(line, sizeof(line), "%*s%s%s%s", (int)strspn(title, " ") + 2, "", detail,
@@ -323,6 +335,8 @@ static void describe(struct buf *out, const struct page *p, const struct summary
 	if (row->blocks > 0)
 		buf_printf(out, "%s block%s, ", page_count(row->blocks).text,
 			   page_plural(row->blocks));
+	else if (row->kind == LAUNCH_KERNEL && p->joins_grids)
+		buf_add_text(out, "several grids, ");
 	if (row->bytes > 0)
 		buf_printf(out, "%s at %s, ", units_bytes(row->bytes).text,
 			   units_rate(row->bytes / (double)t->time_ns * 1e9).text);
@@ -347,7 +361,8 @@ static void add_variant(struct page *p, const struct summary_row *row)
 		 units_time(durations_quantile(d, 0.99)).text, shape);
 }
 
-void page_kernels(struct page *p, const struct summary_rows *rows, size_t limit, int64_t whole_ns)
+static void add_kernels(struct page *p, const struct summary_rows *rows, size_t limit,
+			int64_t whole_ns)
 {
 	struct buf name = { 0 }, detail = { 0 };
 	size_t rest = rows->list.n - MIN(limit, rows->list.n);
@@ -372,6 +387,21 @@ void page_kernels(struct page *p, const struct summary_rows *rows, size_t limit,
 			 100 * rest_ns / fmax((double)whole_ns, 1));
 	buf_free(&name);
 	buf_free(&detail);
+}
+
+void page_kernels(struct page *p, const struct summary_rows *rows, size_t limit, int64_t whole_ns)
+{
+	struct by_name joined = { 0 };
+
+	if (rows->list.n > limit && !p->s->request.variants)
+		p->out->failed |= by_name_add(&joined, p->s, rows) < 0;
+	by_name_sort(&joined);
+	p->joins_grids = joined.rows.list.n > 0 && joined.rows.list.n < rows->list.n;
+	add_kernels(p, p->joins_grids ? &joined.rows : rows, limit, whole_ns);
+	if (p->joins_grids)
+		buf_add_text(p->out, "A row joins a kernel's grid sizes. --variants or --top 0 "
+				     "shows them apart.\n");
+	by_name_free(&joined);
 }
 
 void page_legend(struct page *p)

@@ -8,6 +8,8 @@
 
 #define PAGE_COLUMNS 100
 #define PAGE_MAX_FIGURES 6
+#define PAGE_MAX_TIES 3
+#define PAGE_NO_RANGE "(outside any range)"
 
 struct page_column {
 	const char *metric;
@@ -23,6 +25,9 @@ struct page {
 	struct page_column columns[PAGE_MAX_FIGURES];
 	size_t n_columns;
 	unsigned caveats, qualities; /* bits of those shown so far, for the legend */
+	int ties[PAGE_MAX_TIES];     /* of the first rows that were shown as inseparable */
+	size_t n_ties;
+	bool joins_grids;
 };
 
 /* Wraps untrusted text at spaces. The first line starts with `lead`, the others below its end. */
@@ -50,6 +55,7 @@ void page_choose_columns(struct page *p);
 void page_heading(struct page *p, const char *title);
 void page_row(struct page *p, const char *title, const char *detail, const struct summary_row *row,
 	      int64_t whole_ns);
+/* If there are more than `limit`, those of one name are joined first. */
 void page_kernels(struct page *p, const struct summary_rows *rows, size_t limit, int64_t whole_ns);
 void page_legend(struct page *p);
 

@@ -1,4 +1,4 @@
-/* page_groups.c: the tables by range, by rank and by GPU, and the metrics that -m named. */
+/* page_groups.c: the tables by rank and by GPU, and the metrics that -m named. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -7,70 +7,9 @@
 #include "output/text.h"
 #include "recording/words.h"
 
-#define RANGES_PER_TOP 2 /* a tree needs more rows than a list */
-#define MAX_INDENT 8
 #define PARTS_WITH_KERNELS 8
 #define KERNELS_OF_A_PART 5
 #define METRIC_NAME_COLUMNS 36
-
-static int compare_times(const void *left, const void *right)
-{
-	return COMPARE(*(const int64_t *)right, *(const int64_t *)left);
-}
-
-/* A range has at least the time of any inside it, so a threshold never shows a child alone. */
-static int64_t least_time_shown(const struct page *p, const struct summary_rows *rows, size_t limit)
-{
-	int64_t *times = limit < rows->list.n ? calloc(rows->list.n, sizeof(*times)) : NULL;
-	int64_t least_ns;
-
-	if (!times || p->view->top == 0) {
-		free(times);
-		return 0;
-	}
-	for (size_t i = 0; i < rows->list.n; i++)
-		times[i] = rows->list.at[i].tally.time_ns;
-	qsort(times, rows->list.n, sizeof(*times), compare_times);
-	least_ns = times[limit - 1];
-	free(times);
-	return least_ns;
-}
-
-static void add_range(struct page *p, const struct summary_row *row)
-{
-	const char *name = row->name;
-	struct buf title = { 0 };
-	int depth = 0;
-
-	for (const char *inner; (inner = strchr(name, RANGE_SEPARATOR)); name = inner + 1)
-		depth++;
-	buf_printf(&title, "%*s%.200s", 2 * MIN(depth, MAX_INDENT), "",
-		   *row->name ? name : "(outside any range)");
-	page_row(p, buf_text(&title), "", row, p->s->all.tally.time_ns);
-	buf_free(&title);
-}
-
-void page_ranges(struct page *p)
-{
-	const struct summary_rows *ranges = &p->s->ranges;
-	size_t limit =
-		p->view->top == 0 ? ranges->list.n : RANGES_PER_TOP * page_limit(p, ranges->list.n);
-	int64_t least_ns = least_time_shown(p, ranges, limit);
-	size_t shown = 0;
-
-	page_heading(p, "Range, with those inside it");
-	vec_each (row, &ranges->list) {
-		if (row->tally.time_ns >= least_ns && shown < limit) {
-			add_range(p, row);
-			shown++;
-		}
-	}
-	if (shown < ranges->list.n)
-		buf_printf(p->out, "... and %zu shorter ranges. --top 0 shows all.\n",
-			   ranges->list.n - shown);
-	if (ranges->list.n == 0 || !*ranges->list.at[0].name)
-		page_wrap(p->out, "", "No launch was made inside a recorded NVTX range.");
-}
 
 static void name_part(struct buf *out, const struct job *job, const struct summary_part *part)
 {
@@ -230,7 +169,7 @@ void page_chosen_metrics(struct page *p)
 
 		buf_clear(&name);
 		if (rows == &p->s->ranges)
-			words_add_range(&name, *row->name ? row->name : "(outside any range)");
+			words_add_range(&name, *row->name ? row->name : PAGE_NO_RANGE);
 		else
 			page_name(&name, p->view, row->name, row->blocks);
 		page_wrap(p->out, "", buf_text(&name));

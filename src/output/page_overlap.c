@@ -6,7 +6,7 @@
 #include "output/text.h"
 
 #define FEW_MEMBERS 6
-#define FEW_TIES 3
+
 #define FEW_SITUATIONS 4
 #define NOTABLE_SLOWDOWN 1.1
 #define OTHER_WORK_RATIO 1.5
@@ -57,25 +57,15 @@ static void add_tie(struct page *p, const struct summary_tie *tie)
 	buf_free(&text);
 }
 
-/* Ties come in the order of their first kernel. Those of rows that were not shown are left out. */
 void page_ties(struct page *p)
 {
-	const struct summary *s = p->s;
-	size_t count = s->ties.n, limit;
+	size_t count = p->view->top == 0 ? p->s->ties.n : p->n_ties;
 
-	if (p->view->top > 0) {
-		count = 0;
-		for (size_t i = 0;
-		     s->request.by == SUMMARY_BY_KERNEL && i < page_limit(p, s->kernels.list.n);
-		     i++)
-			count = MAX(count, (size_t)(s->kernels.list.at[i].tie + 1));
-	}
-	limit = p->view->top > 0 ? MIN(count, FEW_TIES) : count;
-	for (size_t i = 0; i < limit; i++)
-		add_tie(p, &s->ties.at[i]);
-	if (limit < count)
+	for (size_t i = 0; i < count; i++)
+		add_tie(p, &p->s->ties.at[p->view->top == 0 ? i : (size_t)p->ties[i]]);
+	if (count == PAGE_MAX_TIES && count < p->s->ties.n)
 		buf_printf(p->out, "... and %zu more such groups. --top 0 shows all.\n",
-			   count - limit);
+			   p->s->ties.n - count);
 }
 
 static void add_pairs(struct page *p)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analysis/nccl.h"
 #include "base/clock.h"
 #include "metrics/metrics.h"
 #include "report/rows.h"
@@ -192,7 +193,8 @@ enum verdict summary_judge(const struct summary *s, const struct summary_row *ro
 	struct launch_inputs storage, *in = &storage;
 	struct metric_inputs inputs = inputs_of(&in, s, row);
 
-	if (row->kind != LAUNCH_KERNEL || row->tally.launches == 0)
+	/* NCCL's kernels wait for their peers, and are small on purpose. */
+	if (row->kind != LAUNCH_KERNEL || row->tally.launches == 0 || nccl_is_kernel(row->name))
 		return VERDICT_UNKNOWN;
 	return verdict_judge(&inputs, row->blocks);
 }

@@ -77,6 +77,16 @@ def test_table_shows_figures_intervals_chart_and_health(machine, run):
     assert "and 4 more" in table(machine, run, "--top", "2")
 
 
+def test_a_table_that_must_be_cut_joins_grid_sizes(machine):
+    launches, samples = simulate()
+    for i, row in enumerate(launches[1:]):
+        row[4] = row[4] and 1 + i % 4
+    record(machine, "run", launches, samples)
+    assert line_of(table(machine, "run"), "gemm ").split()[1] == "40"
+    assert line_of(table(machine, "run", "--top", "0"), "gemm ").split()[1] == "10"
+    assert len(machine.report("run")["kernels"]) == 4 * len(KERNELS)
+
+
 def test_a_terminal_gets_a_finer_chart(machine, run):
     ours, theirs = pty.openpty()
     with open(ours, "rb", buffering=0) as terminal:
@@ -238,14 +248,15 @@ def test_overlap_says_what_a_partner_does(machine):
         beside = now + 1_200_000 + step * 7919 % 700_000
         work.append(("victim", 1, now, now + 300_000, 1e6, 0.9e6))
         work.append(("hog", 2, now + 1_000_000, now + 2_800_000, 2e6, 0))
-        work.append(("victim", 1, beside, beside + 540_000, 1e6, 0.4e6))
+        if step % 2:
+            work.append(("victim", 1, beside, beside + 540_000, 1e6, 0.4e6))
     record(machine, "run", *timeline(work))
     text = " ".join(table(machine, "run", "--overlap").split())
     assert "hog makes victim 1.8 times slower, and its L2 hit rate falls from 90% to 40%" in text
     report = machine.report("run", "--overlap")
     rows = [(row["beside"], row["launches"]) for row in report["overlap"] if row["name"] != "hog"]
-    assert rows == [([], 100), (["hog"], 100)]
-    assert [pair["together_ns"] for pair in report["pairs"]] == [54_000_000]
+    assert rows == [([], 100), (["hog"], 50)]
+    assert [pair["together_ns"] for pair in report["pairs"]] == [27_000_000]
 
 
 def test_kernels_in_lockstep_get_a_joint_figure_and_a_remedy(machine):
