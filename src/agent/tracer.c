@@ -186,24 +186,23 @@ static const struct activity_hooks hooks = {
 };
 
 /* Two copies of CUPTI in one process fight, so the program's own always comes first. */
+static bool try_cupti(const char *path, void *unused)
+{
+	(void)unused;
+	return activity_load(path, NULL) == 0;
+}
+
 static int load_cupti(struct error *err)
 {
 	struct cupti_hints hints = { .named = tracer.setup.named_cupti };
-	struct intern candidates = { 0 };
 	char loaded[PATH_MAX];
-	int rc;
 
 	if (activity_version())
 		return 0;
 	if (library_find_loaded("libcupti", loaded))
 		return activity_load(loaded, err);
 	hints.program = (const char *)getauxval(AT_EXECFN); // NOLINT(performance-no-int-to-ptr)
-	cupti_find(&hints, &candidates);
-	rc = -ENOENT;
-	for (size_t i = 0; rc < 0 && i < intern_count(&candidates); i++)
-		rc = activity_load(intern_key(&candidates, i), NULL);
-	intern_free(&candidates);
-	if (rc < 0)
+	if (!cupti_find(&hints, try_cupti, NULL))
 		return error_say(err, ENOENT,
 				 "no CUPTI was found; install the CUDA toolkit or pip's "
 				 "nvidia-cuda-cupti, or name one with --cupti");

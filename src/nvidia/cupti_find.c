@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/buf.h"
+#include "base/intern.h"
 #include "base/io.h"
 
 #define FILE_PATTERN "libcupti.so.[0-9]*"
@@ -40,11 +41,27 @@ static const struct {
 /* Left to the loader's own search. */
 static const char *const sonames[] = { "libcupti.so.13", "libcupti.so.12" };
 
-static void add_file(struct intern *out, const char *path)
+/* It ends at the first that is taken, since folders on a cluster's storage are slow to list. */
+struct search {
+	bool (*take)(const char *path, void *context);
+	void *context;
+	struct intern offered;
+	bool done;
+};
+
+static void offer(struct search *s, const char *path)
+{
+	size_t known = intern_count(&s->offered);
+
+	if (!s->done && intern_add_text(&s->offered, path) == (int)known)
+		s->done = s->take(path, s->context);
+}
+
+static void offer_file(struct search *s, const char *path)
 {
 	char real[PATH_MAX];
 
-	intern_add_text(out, realpath(path, real) ? real : path);
+	offer(s, realpath(path, real) ? real : path);
 }
 
 static int newest_first(const void *a, const void *b)
@@ -52,7 +69,7 @@ static int newest_first(const void *a, const void *b)
 	return strverscmp(*(char *const *)b, *(char *const *)a);
 }
 
-static void add_below(struct intern *out, const char *folder, size_t length, const char *below)
+static void search_below(struct search *s, const char *folder, size_t length, const char *below)
 {
 	struct buf pattern = { 0 };
 	glob_t found = { 0 };
@@ -63,24 +80,24 @@ static void add_below(struct intern *out, const char *folder, size_t length, con
 		buf_add_char(&pattern, folder[i]);
 	}
 	buf_printf(&pattern, "/%s" FILE_PATTERN, below);
-	if (!pattern.failed && glob(buf_text(&pattern), GLOB_BRACE, NULL, &found) == 0) {
+	if (!s->done && !pattern.failed &&
+	    glob(buf_text(&pattern), GLOB_BRACE, NULL, &found) == 0) {
 		qsort((void *)found.gl_pathv, found.gl_pathc, sizeof(char *), newest_first);
 		for (size_t i = 0; i < found.gl_pathc; i++)
-			add_file(out, found.gl_pathv[i]);
+			offer_file(s, found.gl_pathv[i]);
 	}
 	globfree(&found);
 	buf_free(&pattern);
 }
 
-static void add_named(struct intern *out, const char *path)
+static void search_named(struct search *s, const char *path)
 {
-	size_t before = intern_count(out);
 	struct stat status;
 
 	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-		add_below(out, path, strlen(path), "{," IN_PREFIX "}");
-	if (intern_count(out) == before)
-		add_file(out, path);
+		search_below(s, path, strlen(path), "{," IN_PREFIX "}");
+	if (intern_count(&s->offered) == 0)
+		offer_file(s, path);
 }
 
 static bool has_entry(const char *folder, const char *name)
@@ -92,7 +109,7 @@ static bool has_entry(const char *folder, const char *name)
 
 /* A program of an environment is ROOT/bin/NAME. Its own link may lead out, so it is not followed.
  */
-static void add_environment(struct intern *out, const char *program)
+static void search_environment(struct search *s, const char *program)
 {
 	const char *slash = strrchr(program, '/');
 	char root[PATH_MAX];
@@ -101,34 +118,39 @@ static void add_environment(struct intern *out, const char *program)
 		return;
 	snprintf(root, sizeof(root), "%.*s/..", (int)(slash - program), program);
 	if (has_entry(root, "pyvenv.cfg") || has_entry(root, "conda-meta"))
-		add_below(out, root, strlen(root), IN_PREFIX);
+		search_below(s, root, strlen(root), IN_PREFIX);
 }
 
-static void add_folders(struct intern *out, const char *folders, const char *below)
+static void search_folders(struct search *s, const char *folders, const char *below)
 {
 	while (folders && *folders) {
 		size_t length = strcspn(folders, ":");
 
 		if (length > 0)
-			add_below(out, folders, length, below);
+			search_below(s, folders, length, below);
 		folders += length + (folders[length] == ':');
 	}
 }
 
-void cupti_find(const struct cupti_hints *hints, struct intern *out)
+bool cupti_find(const struct cupti_hints *hints, bool (*take)(const char *path, void *context),
+		void *context)
 {
+	struct search search = { .take = take, .context = context }, *s = &search;
+
 	if (hints->named && *hints->named)
-		add_named(out, hints->named);
+		search_named(s, hints->named);
 	if (hints->loaded && *hints->loaded)
-		add_file(out, hints->loaded);
+		offer_file(s, hints->loaded);
 	if (hints->program)
-		add_environment(out, hints->program);
+		search_environment(s, hints->program);
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
 		if (places[i].variable)
-			add_folders(out, getenv(places[i].variable), places[i].below);
+			search_folders(s, getenv(places[i].variable), places[i].below);
 		else
-			add_below(out, "", 0, places[i].below);
+			search_below(s, "", 0, places[i].below);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(sonames); i++)
-		intern_add_text(out, sonames[i]);
+		offer(s, sonames[i]);
+	intern_free(&s->offered);
+	return s->done;
 }

@@ -1,6 +1,6 @@
 /* cupti_find.h: where copies of CUPTI lie on this machine. It loads none of them. */
 #pragma once
-#include "base/intern.h"
+#include <stdbool.h>
 
 /* Each may be NULL or "". */
 struct cupti_hints {
@@ -10,7 +10,8 @@ struct cupti_hints {
 };
 
 /*
- * Adds candidates for dlopen to `out`, best first: the hints, Python and conda environments, then
- * toolkits. What the user named is always added, so that trying it tells what is wrong with it.
+ * Offers each candidate for dlopen once, best first, until `take` returns true: the hints, Python
+ * and conda environments, then toolkits. What the user named is offered even if it is not there.
  */
-void cupti_find(const struct cupti_hints *hints, struct intern *out);
+bool cupti_find(const struct cupti_hints *hints, bool (*take)(const char *path, void *context),
+		void *context);

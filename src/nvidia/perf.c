@@ -147,30 +147,38 @@ static int try_library(const char *path, const struct device_record *device,
 	return rc < 0 ? rc : library_bind(handle, path, symbols, &perf_calls, err);
 }
 
+struct choice {
+	const struct device_record *device;
+	struct perf_library *library;
+	bool named;
+	struct error refusal; /* of the first candidate that was passed over */
+};
+
+static bool take_if_usable(const char *path, void *context)
+{
+	struct choice *choice = context;
+	struct error why;
+	int rc = try_library(path, choice->device, choice->library, &why);
+
+	/* That the loader does not find a bare name is no news. */
+	if (rc < 0 && !*choice->refusal.text &&
+	    (rc != -ELIBACC || choice->named || strchr(path, '/')))
+		choice->refusal = why;
+	return rc == 0;
+}
+
 int perf_choose(const struct cupti_hints *hints, const struct device_record *device,
 		struct perf_library *out, struct error *err)
 {
-	bool named = hints->named && *hints->named;
-	struct intern candidates = { 0 };
-	struct error why, first = { "" };
-	int rc = -ENOENT;
+	struct choice choice = { device, out, hints->named && *hints->named, { "" } };
 
 	*out = (struct perf_library){ 0 };
-	cupti_find(hints, &candidates);
-	for (size_t i = 0; i < intern_count(&candidates) && rc < 0; i++) {
-		const char *path = intern_key(&candidates, i);
-
-		rc = try_library(path, device, out, &why);
-		if (rc < 0 && !*first.text && (rc != -ELIBACC || named || strchr(path, '/')))
-			first = why;
-	}
-	intern_free(&candidates);
-	if (rc < 0 && *first.text)
-		return error_say(err, ENOENT, "no usable CUPTI was found (%s)", first.text);
-	if (rc < 0)
-		return error_say(err, ENOENT, "no CUPTI was found");
-	if (named)
-		snprintf(out->passed_over, sizeof(out->passed_over), "%s", first.text);
+	if (!cupti_find(hints, take_if_usable, &choice))
+		return error_say(err, ENOENT, "%s",
+				 *choice.refusal.text ? choice.refusal.text
+						      : "no environment or toolkit here has one");
+	if (choice.named)
+		snprintf(out->passed_over, sizeof(out->passed_over), "%s", choice.refusal.text);
 	return 0;
 }
 

@@ -122,7 +122,6 @@ struct job {
  * recording, -EPROTONOSUPPORT if it is from a newer format. Damage is no error: see health.h.
  */
 int job_load(struct job **out, char *const *paths, size_t count, struct error *err);
-#define job_free job_unload	/* the sampler has a job_free of its own */
 void job_free(struct job *job); /* accepts NULL and half-built jobs */
 
 /* Each returns an index or JOB_NONE. */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -217,7 +218,16 @@ void sampler_close_window(struct sampler_client *c, const char *reason)
 	submit(c, &request);
 }
 
+uint64_t sampler_pid_namespace(void)
+{
+	struct stat status;
+
+	return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
 void sampler_add_process(struct sampler_client *c, pid_t pid)
 {
-	submit(c, &(struct request){ .type = REQUEST_PROCESS, .number = pid });
+	submit(c, &(struct request){ .type = REQUEST_PROCESS,
+				     .number = pid,
+				     .pid_namespace = sampler_pid_namespace() });
 }

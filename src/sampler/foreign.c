@@ -5,16 +5,28 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/macros.h"
+#include "sampler/protocol.h"
 
 /* NVML goes on listing a process, and its work, for a moment after its end. */
 #define LINGER_NS (3 * NS_PER_S)
+#define LATE_WORK_NS NS_PER_S
 
-void sighting_take(struct sighting *out, struct nvml_gpu *gpu, int64_t start_ns)
+void sighting_take(struct sighting *out, struct nvml_gpu *gpu, int64_t window_start_ns)
 {
-	out->start_ns = start_ns;
+	size_t kept = 0;
+
+	out->start_ns = MAX(out->end_ns, window_start_ns);
 	out->end_ns = clock_monotonic_ns();
 	nvml_list_processes(gpu, &out->present);
-	out->work_known = nvml_list_working(gpu, start_ns + clock_offset_ns(), &out->working) == 0;
+	out->work_known =
+		nvml_list_working(gpu, out->start_ns + clock_offset_ns(), &out->working) == 0;
+	/* At first, work of a process that has gone is that of the job before this one. */
+	vec_each (pid, &out->working.list)
+		if (out->start_ns > window_start_ns + LATE_WORK_NS ||
+		    nvml_pids_hold(&out->present, *pid))
+			out->working.list.at[kept++] = *pid;
+	out->working.list.n = kept;
 }
 
 void sighting_free(struct sighting *sighting)
@@ -26,15 +38,20 @@ void sighting_free(struct sighting *sighting)
 static bool is_member(const struct members *members, pid_t pid)
 {
 	vec_each (member, &members->list)
-		if (member->pid == pid)
+		if (member->pid == pid && !member->elsewhere)
 			return true;
 	return false;
 }
 
-void members_add(struct members *members, pid_t pid)
+void members_add(struct members *members, struct member member)
 {
-	if (pid > 0 && !is_member(members, pid))
-		vec_push(&members->list, (struct member){ pid, clock_monotonic_ns() });
+	vec_each (known, &members->list)
+		if (known->pid == member.pid && known->pid_namespace == member.pid_namespace)
+			return;
+	member.elsewhere = member.pid_namespace != sampler_pid_namespace();
+	member.alive_ns = clock_monotonic_ns();
+	if (member.pid > 0)
+		vec_push(&members->list, member);
 }
 
 void members_refresh(struct members *members)
@@ -54,14 +71,14 @@ bool members_had_company(struct members *members, const struct sighting *sightin
 {
 	const struct nvml_pids *seen =
 		sighting->work_known ? &sighting->working : &sighting->present;
-	size_t strangers = 0, unmatched = 0;
+	size_t strangers = 0, unnamed = 0;
 
-	vec_each (member, &members->list) {
-		members->same_pids |= nvml_pids_hold(&sighting->present, member->pid) ||
-				      nvml_pids_hold(&sighting->working, member->pid);
-		unmatched += member->alive_ns + LINGER_NS > sighting->start_ns;
-	}
+	vec_each (pid, &sighting->present.list)
+		members->same_pids |= is_member(members, *pid);
+	vec_each (member, &members->list)
+		unnamed += member->elsewhere || (!members->same_pids &&
+						 member->alive_ns + LINGER_NS > sighting->start_ns);
 	vec_each (pid, &seen->list)
 		strangers += !is_member(members, *pid) && *pid != getpid();
-	return members->list.n > 0 && strangers > (members->same_pids ? 0 : unmatched);
+	return members->list.n > 0 && strangers > unnamed;
 }

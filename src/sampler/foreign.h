@@ -6,6 +6,8 @@
 
 struct member {
 	pid_t pid;
+	uint64_t pid_namespace;
+	bool elsewhere;	  /* in another container than the sampler, so its pid tells nothing */
 	int64_t alive_ns; /* when it was last seen to exist */
 };
 
@@ -23,11 +25,12 @@ struct members {
 	bool same_pids; /* NVML has named one of them, so it numbers processes as we do */
 };
 
-void sighting_take(struct sighting *out, struct nvml_gpu *gpu, int64_t start_ns);
+/* From the end of the last one in `out`, but no earlier than the window's start. */
+void sighting_take(struct sighting *out, struct nvml_gpu *gpu, int64_t window_start_ns);
 void sighting_free(struct sighting *sighting);
 
-void members_add(struct members *members, pid_t pid);
-void members_refresh(struct members *members); /* call it with each sighting */
+void members_add(struct members *members, struct member member); /* pid and its namespace */
+void members_refresh(struct members *members);			 /* call it with each sighting */
 
 /* Whether others worked, or where that is not known, were present. Never without members. */
 bool members_had_company(struct members *members, const struct sighting *sighting);

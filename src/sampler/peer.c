@@ -7,7 +7,7 @@
 
 #include "control/channel.h"
 #include "recording/spool.h"
-#include "sampler/job.h"
+#include "sampler/job_stream.h"
 
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 

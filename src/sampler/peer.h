@@ -1,9 +1,10 @@
 /* peer.h: a client, as the sampler sees it. */
 #pragma once
 #include "base/vec.h"
+#include "sampler/foreign.h"
 #include "sampler/protocol.h"
 
-struct job;
+struct job_stream;
 
 /* A window goes through these in order. Requests are only read in the first and third. */
 enum peer_state {
@@ -19,10 +20,10 @@ struct peer {
 	int fd; /* -1 once it has left */
 	enum peer_state state;
 	struct request window;
-	struct job *job; /* of its last window; NULL for a live view */
+	struct job_stream *job; /* of its last window; NULL for a live view */
 	int64_t closed_ns;
 	char reason[256];
-	VEC(pid_t) processes; /* named, and not passed on to a job yet */
+	VEC(struct member) processes; /* named, and not passed on to a job yet */
 	size_t notices_told;
 	bool told_failure;
 	VEC(struct sampler_event) outbox;

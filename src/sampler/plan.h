@@ -23,9 +23,12 @@ struct plan_pass {
 	VEC(struct plan_column) columns;
 	VEC(struct counter_record) counters; /* one for each column */
 	struct host_config *config;
-	bool has_links;	     /* NVLink counters, which silence a whole pass if no link is up */
-	bool light;	     /* only the default set's counters, which fill the buffer slowly */
-	size_t sample_bytes; /* the sampler's own: 0 until it has seen one */
+	bool has_links; /* NVLink counters, which silence a whole pass if no link is up */
+	bool light;	/* only the default set's counters, which fill the buffer slowly */
+
+	/* The sampler's own. */
+	size_t sample_bytes; /* 0 until it has seen one */
+	int barren;	     /* sessions in a row that were lost without a good sample */
 };
 
 struct plan_miss {

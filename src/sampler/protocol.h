@@ -22,9 +22,12 @@ enum request_type {
 struct request {
 	int64_t type;
 	int64_t number, interval_ns, duration_ns;
-	char text[8192]; /* the metrics */
+	uint64_t pid_namespace; /* in which a pid holds */
+	char text[8192];	/* the metrics */
 	char job_folder[PATH_MAX], cupti[PATH_MAX], program_cupti[PATH_MAX], program[PATH_MAX];
 };
+
+uint64_t sampler_pid_namespace(void); /* of this process; 0 if unknown */
 
 /* Starts a sampler for the GPU, which finds `listener` as its standard input. */
 int sampler_spawn(const char *gpu, int listener, struct error *err);

@@ -18,10 +18,9 @@ static const struct {
 	[OBSTACLE_NO_GPU] = { "CUDA finds no usable GPU",
 			      "check that nvidia-smi lists one; give a container `--gpus all`, "
 			      "and a Slurm job `--gres=gpu:1`" },
-	[OBSTACLE_NO_CUPTI] = { "the CUPTI library, 12.6 or later, is missing",
-				"`pip install nvidia-cuda-cupti-cu12` (with a driver of CUDA 13, "
-				"also `nvidia-cuda-cupti`), load a CUDA toolkit, or name one with "
-				"`--cupti FILE`" },
+	[OBSTACLE_NO_CUPTI] = { "no CUPTI library that can sample was found",
+				"`pip install 'nvidia-cuda-cupti-cu12>=12.8'`, load a CUDA toolkit "
+				"of 12.6 or later, or name the library with `--cupti FILE`" },
 	[OBSTACLE_OLD_CHIP] = { "the chip is too old to be sampled",
 				"use a GPU of compute capability 7.5 (Turing) or later" },
 	[OBSTACLE_OLD_DRIVER] = { "the NVIDIA driver is too old for this CUPTI",

@@ -143,7 +143,7 @@ int rotation_start(struct rotation *r, const struct metric_list *metrics, int64_
 					    .duration_ns = duration_ns,
 					    .may_burst = true };
 	r->turns = 0;
-	r->barren = r->lags = 0;
+	r->lags = 0;
 	r->session.series.gap_cause = "sampling was being set up";
 	vec_each (name, &metrics->counters)
 		asks_links |= strstr(*name, "nvl") != NULL;
@@ -173,6 +173,15 @@ static void adapt(struct rotation *r, int rc)
 		      units_time((double)r->request.interval_ns).text);
 }
 
+/* Returns false if every pass has been given up. */
+static bool next_turn(struct rotation *r)
+{
+	for (size_t i = 0; i < r->plan.passes.n; i++)
+		if (r->plan.passes.at[++r->turns % r->plan.passes.n].barren < MOST_BARREN_SESSIONS)
+			return true;
+	return false;
+}
+
 /* The cause is in r->loss. The next tick begins a new session. */
 static int lose_session(struct rotation *r, int rc, struct error *err)
 {
@@ -180,11 +189,14 @@ static int lose_session(struct rotation *r, int rc, struct error *err)
 
 	session_end(s, false, NULL);
 	s->series.gap_cause = r->loss.text;
-	r->barren = s->reached_ns > s->start_ns ? 0 : r->barren + 1;
-	if (r->barren >= MOST_BARREN_SESSIONS) {
+	s->pass->barren = s->reached_ns > s->start_ns ? 0 : s->pass->barren + 1;
+	if (!next_turn(r)) {
 		*err = r->loss;
 		return explain(r, rc, err);
 	}
+	if (s->pass->barren == MOST_BARREN_SESSIONS)
+		outlet_notice(s->outlet, "the pass that starts with %s is left out from now on: %s",
+			      s->pass->counters.at[0].name, r->loss.text);
 	adapt(r, rc);
 	return 0;
 }
@@ -194,7 +206,8 @@ static int end_turn(struct rotation *r)
 	struct session *s = &r->session;
 	int rc = session_end(s, true, &r->loss);
 
-	r->turns++;
+	if (rc == 0)
+		next_turn(r);
 	s->series.gap_cause = s->pace.burst_ns
 				      ? "the samples of a short interval were being decoded"
 				      : "the counters were being switched";

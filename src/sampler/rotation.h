@@ -16,7 +16,6 @@ struct rotation {
 	struct pace_request request;
 	size_t turns;	     /* finished so far; it picks the pass */
 	int64_t turn_end_ns; /* of a turn or a burst; INT64_MAX if there is nothing to change to */
-	int barren;	     /* sessions in a row that were lost without a good sample */
 	int lags;	     /* sessions lost because decoding fell behind */
 	struct error loss;   /* why the last session was lost */
 };

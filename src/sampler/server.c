@@ -74,7 +74,7 @@ static void report_if_due(struct server *s)
 		return;
 	vec_each (job, &s->jobs)
 		if ((*job)->open)
-			job_flush(*job, s->sources.counting);
+			job_stream_flush(*job, s->sources.counting);
 	vec_each (peer, &s->peers)
 		if ((*peer)->job && (*peer)->state >= PEER_OPEN)
 			peer_tell(*peer, SAMPLER_PROGRESS, "");
@@ -90,7 +90,7 @@ static void take_sample(void *context, const struct series *series, int64_t star
 	struct server *s = context;
 
 	vec_each (job, &s->jobs)
-		job_take(*job, series, start_ns, end_ns, values);
+		job_stream_take(*job, series, start_ns, end_ns, values);
 	if (s->watched)
 		live_take(&s->live, series, end_ns - start_ns, values);
 	if (series->interval_ns < NS_PER_MS)
@@ -100,7 +100,7 @@ static void take_sample(void *context, const struct series *series, int64_t star
 static void judge_sighting(struct server *s)
 {
 	vec_each (job, &s->jobs)
-		job_judge(*job, &s->sighting);
+		job_stream_judge(*job, &s->sighting);
 	s->sighting.start_ns = s->sighting.end_ns;
 }
 
@@ -118,7 +118,7 @@ void server_look_for_others(struct server *s, bool all)
 	if (start_ns == INT64_MAX || !s->sources.hardware.nvml)
 		return;
 	judge_sighting(s);
-	sighting_take(&s->sighting, s->sources.hardware.nvml, MAX(start_ns, s->sighting.end_ns));
+	sighting_take(&s->sighting, s->sources.hardware.nvml, start_ns);
 	if (all)
 		judge_sighting(s);
 }
@@ -156,7 +156,7 @@ static void serve_peers(struct server *s)
 	}
 }
 
-static bool job_has_peers(const struct server *s, const struct job *job)
+static bool job_has_peers(const struct server *s, const struct job_stream *job)
 {
 	vec_each (peer, &s->peers)
 		if ((*peer)->job == job)
@@ -176,13 +176,13 @@ static void let_go(struct server *s)
 	}
 	s->peers.n = peers;
 	vec_each (at, &s->jobs) {
-		struct job *job = *at;
+		struct job_stream *job = *at;
 
 		if (!job->deadline_ns && !job_has_peers(s, job))
-			job_end(job);
+			job_stream_end(job);
 		if (job->deadline_ns && (spool_sync(job->spool, 0) != -ETIMEDOUT ||
 					 clock_monotonic_ns() > job->deadline_ns))
-			job_free(job);
+			job_stream_free(job);
 		else
 			s->jobs.at[jobs++] = job;
 	}

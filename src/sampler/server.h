@@ -1,7 +1,7 @@
 /* server.h: the state of a sampler process, shared by its loop and its windows. One thread. */
 #pragma once
 #include "base/buf.h"
-#include "sampler/job.h"
+#include "sampler/job_stream.h"
 #include "sampler/live.h"
 #include "sampler/peer.h"
 #include "sampler/sources.h"
@@ -9,7 +9,7 @@
 struct server {
 	struct sources sources;
 	VEC(struct peer *) peers;
-	VEC(struct job *) jobs;
+	VEC(struct job_stream *) jobs;
 
 	/* What the sources were started with. The interval is 0 while they are stopped. */
 	struct buf metrics;

@@ -7,6 +7,8 @@
 /* How long a sample may take to show up, in intervals since an idle GPU's cycles are slow. */
 #define LATEST_SAMPLE_NS (100 * NS_PER_MS)
 #define LATEST_SAMPLE_INTERVALS 8
+#define LONGEST_WAIT_NS (2 * NS_PER_S)
+#define SPARE_NS NS_PER_MS
 
 #define GPM_PREFIX "gpm_"
 
@@ -33,7 +35,7 @@ static void stop_counting(struct sources *s)
 /* The cause and its remedy are in s->refusal. They are told in one message with what is left. */
 static void fall_back(struct sources *s)
 {
-	char *remedy = strstr(s->refusal.text, REMEDY_SEPARATOR);
+	const char *remedy = strstr(s->refusal.text, REMEDY_SEPARATOR), *detail;
 	const char *left = "nothing is read from the GPU, since NVML is missing too";
 	int cause_length = remedy ? (int)(remedy - s->refusal.text) : (int)strlen(s->refusal.text);
 
@@ -44,7 +46,9 @@ static void fall_back(struct sources *s)
 			       : "only NVML's utilization and power are read";
 	outlet_notice(&s->outlet, "%.*s; %s%s", cause_length, s->refusal.text, left,
 		      remedy ? remedy : "");
-	s->refusal.text[cause_length] = '\0';
+	/* Gaps give the bare cause. */
+	detail = strstr(s->refusal.text, " (");
+	s->refusal.text[detail ? MIN(cause_length, detail - s->refusal.text) : cause_length] = '\0';
 }
 
 static void tell_of_cupti(struct sources *s)
@@ -144,7 +148,7 @@ void sources_tick(struct sources *s, int64_t wanted_ns)
 	telemetry_tick(&s->telemetry, wanted_ns);
 	/* The sample that covers the moment ends up to an interval after it. */
 	if (!s->counting ||
-	    (behind && clock_monotonic_ns() < wanted_ns + 2 * session->pace.interval_ns))
+	    (behind && clock_monotonic_ns() < wanted_ns + session->pace.interval_ns + SPARE_NS))
 		return;
 	/* Without a session, none is begun for a window that is closing anyway. */
 	if (rotation_tick(&s->rotation, behind || (wanted_ns && !session->pm), &err) < 0) {
@@ -163,8 +167,9 @@ int64_t sources_due_ns(const struct sources *s)
 bool sources_reached(const struct sources *s, int64_t moment_ns)
 {
 	const struct session *session = &s->rotation.session;
-	int64_t latest_ns =
-		moment_ns + LATEST_SAMPLE_NS + LATEST_SAMPLE_INTERVALS * session->pace.interval_ns;
+	int64_t latest_ns = moment_ns + MIN(LATEST_SAMPLE_NS + LATEST_SAMPLE_INTERVALS *
+								       session->pace.interval_ns,
+					    LONGEST_WAIT_NS);
 
 	if (telemetry_reached_ns(&s->telemetry) < moment_ns)
 		return false;

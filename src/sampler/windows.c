@@ -10,7 +10,7 @@
 static int join_job(struct server *s, struct peer *peer, struct error *err)
 {
 	const char *folder = peer->window.job_folder;
-	struct job *job;
+	struct job_stream *job;
 	int rc;
 
 	peer->job = NULL;
@@ -24,7 +24,7 @@ static int join_job(struct server *s, struct peer *peer, struct error *err)
 	}
 	if (vec_reserve(&s->jobs, s->jobs.n + 1) < 0)
 		return error_no_memory(err);
-	rc = job_new(&job, folder, &s->sources.hardware, err);
+	rc = job_stream_new(&job, folder, &s->sources.hardware, err);
 	if (rc == 0)
 		peer->job = s->jobs.at[s->jobs.n++] = job;
 	return rc;
@@ -66,11 +66,13 @@ void windows_handle(struct server *s, struct peer *peer, const struct request *r
 	else if (request->type == REQUEST_CLOSE)
 		windows_close(peer, request->text);
 	else if (request->type == REQUEST_PROCESS)
-		vec_push(&peer->processes, (pid_t)request->number);
+		vec_push(&peer->processes,
+			 (struct member){ .pid = (pid_t)request->number,
+					  .pid_namespace = request->pid_namespace });
 	if (!peer->job)
 		return;
-	vec_each (pid, &peer->processes)
-		members_add(&peer->job->members, *pid);
+	vec_each (process, &peer->processes)
+		members_add(&peer->job->members, *process);
 	peer->processes.n = 0;
 }
 
@@ -141,7 +143,7 @@ static void tell_news(struct server *s, struct peer *peer)
 
 		peer_tell(peer, SAMPLER_NOTICE, text);
 		if (peer->job)
-			job_notice(peer->job, text);
+			job_stream_notice(peer->job, text);
 	}
 	if (peer->state != PEER_IDLE && peer->job && !peer->told_failure &&
 	    spool_check(peer->job->spool, &err) < 0) {
@@ -162,7 +164,7 @@ static void announce(struct server *s, struct peer *peer)
 	if (peer->state != PEER_OPENING)
 		return;
 	if (peer->job)
-		job_open_window(peer->job, peer->window.number);
+		job_stream_open_window(peer->job, peer->window.number);
 	peer->state = PEER_OPEN;
 	peer_send(peer, &started);
 }
@@ -189,7 +191,7 @@ static int64_t set_limits(struct server *s)
 	return wanted_ns;
 }
 
-static bool job_is_wanted(const struct server *s, const struct job *job)
+static bool job_is_wanted(const struct server *s, const struct job_stream *job)
 {
 	vec_each (peer, &s->peers)
 		if ((*peer)->job == job && peer_wants_samples(*peer))
@@ -199,18 +201,18 @@ static bool job_is_wanted(const struct server *s, const struct job *job)
 
 static void write_out(struct server *s, struct peer *peer, const char *gap_cause)
 {
-	struct job *job = peer->job;
+	struct job_stream *job = peer->job;
 
 	peer->state = PEER_SYNCING;
 	peer->closed_ns = clock_monotonic_ns();
 	if (!job || !job->open)
 		return;
 	if (job_is_wanted(s, job)) {
-		job_flush(job, s->sources.counting);
+		job_stream_flush(job, s->sources.counting);
 		return;
 	}
 	server_look_for_others(s, true);
-	job_close_window(job, peer->reason, gap_cause);
+	job_stream_close_window(job, peer->reason, gap_cause);
 }
 
 static void await_storage(struct server *s, struct peer *peer)

@@ -1,4 +1,4 @@
-#include "sampler/job.h"
+#include "sampler/job_stream.h"
 
 #include <stdio.h>
 
@@ -14,10 +14,10 @@
 /* NVML's few samples would be outweighed by the headers of frequent chunks. */
 #define SLOW_LANE_NS (2 * NS_PER_S)
 
-int job_new(struct job **out, const char *folder, const struct hardware *hardware,
-	    struct error *err)
+int job_stream_new(struct job_stream **out, const char *folder, const struct hardware *hardware,
+		   struct error *err)
 {
-	struct job *job = calloc(1, sizeof(*job));
+	struct job_stream *job = calloc(1, sizeof(*job));
 	int rc;
 
 	if (!job)
@@ -33,7 +33,7 @@ int job_new(struct job **out, const char *folder, const struct hardware *hardwar
 	return rc;
 }
 
-void job_free(struct job *job)
+void job_stream_free(struct job_stream *job)
 {
 	spool_close(job->spool, spool_sync(job->spool, 0) == -ETIMEDOUT ? 0 : NS_PER_S);
 	batch_free(&job->notes);
@@ -44,12 +44,12 @@ void job_free(struct job *job)
 	free(job);
 }
 
-static int64_t on_stream(const struct job *job, int64_t monotonic_ns)
+static int64_t on_stream(const struct job_stream *job, int64_t monotonic_ns)
 {
 	return monotonic_ns + job->identity.record.clock_offset_ns;
 }
 
-static void add_gap(struct job *job, enum gap_kind kind, int64_t start_ns, int64_t end_ns,
+static void add_gap(struct job_stream *job, enum gap_kind kind, int64_t start_ns, int64_t end_ns,
 		    const char *cause)
 {
 	struct gap_record gap = {
@@ -64,7 +64,7 @@ static void add_gap(struct job *job, enum gap_kind kind, int64_t start_ns, int64
 		batch_add(&job->notes, RECORD_GAP, &gap);
 }
 
-static void add_window(struct job *job, int64_t end_ns, const char *reason)
+static void add_window(struct job_stream *job, int64_t end_ns, const char *reason)
 {
 	struct window_record window = {
 		.start_ns = on_stream(job, job->start_ns),
@@ -76,7 +76,7 @@ static void add_window(struct job *job, int64_t end_ns, const char *reason)
 	batch_add(&job->notes, RECORD_WINDOW, &window);
 }
 
-static void add_description(struct job *job)
+static void add_description(struct job_stream *job)
 {
 	const struct hardware *hw = job->hardware;
 	char driver[96];
@@ -94,13 +94,13 @@ static void add_description(struct job *job)
 	batch_add(&job->notes, RECORD_DEVICE, &hw->device.record);
 }
 
-static int64_t first_start_ns(const struct job *job, const struct lane *lane)
+static int64_t first_start_ns(const struct job_stream *job, const struct lane *lane)
 {
 	return lane->batch.samples.at[0].start_ns - job->identity.record.clock_offset_ns;
 }
 
 /* Promises the earliest start that any sample after this chunk can have. */
-static void put(struct job *job, struct batch *batch, bool counting)
+static void put(struct job_stream *job, struct batch *batch, bool counting)
 {
 	int64_t settled_ns = clock_monotonic_ns() - LONGEST_SAMPLE_NS;
 
@@ -119,7 +119,7 @@ static void put(struct job *job, struct batch *batch, bool counting)
 	spool_put(job->spool, batch);
 }
 
-static void flush_lanes(struct job *job, bool counting, int64_t slow_before_ns)
+static void flush_lanes(struct job_stream *job, bool counting, int64_t slow_before_ns)
 {
 	identity_watch_clock(&job->identity, &job->notes);
 	put(job, &job->notes, counting);
@@ -132,14 +132,14 @@ static void flush_lanes(struct job *job, bool counting, int64_t slow_before_ns)
 	}
 }
 
-void job_flush(struct job *job, bool counting)
+void job_stream_flush(struct job_stream *job, bool counting)
 {
 	bool steady = job->open && job->until_ns == INT64_MAX;
 
 	flush_lanes(job, counting, steady ? clock_monotonic_ns() - SLOW_LANE_NS : INT64_MAX);
 }
 
-void job_open_window(struct job *job, int64_t number)
+void job_stream_open_window(struct job_stream *job, int64_t number)
 {
 	int64_t now_ns = clock_monotonic_ns();
 
@@ -150,7 +150,7 @@ void job_open_window(struct job *job, int64_t number)
 	if (job->open) {
 		/* The samples that are under way belong to the job either way. */
 		job->until_ns = now_ns;
-		job_close_window(job, "the next window opened", NULL);
+		job_stream_close_window(job, "the next window opened", NULL);
 	} else if (number == job->number && job->start_ns) {
 		add_gap(job, GAP_SAMPLES, job->counted_ns, now_ns,
 			"no process of the job was using the GPU");
@@ -168,7 +168,7 @@ void job_open_window(struct job *job, int64_t number)
 	flush_lanes(job, true, INT64_MAX);
 }
 
-void job_close_window(struct job *job, const char *reason, const char *gap_cause)
+void job_stream_close_window(struct job_stream *job, const char *reason, const char *gap_cause)
 {
 	if (gap_cause) {
 		add_gap(job, GAP_SAMPLES, job->counted_ns, job->until_ns, gap_cause);
@@ -181,7 +181,7 @@ void job_close_window(struct job *job, const char *reason, const char *gap_cause
 	job->open = false;
 }
 
-void job_end(struct job *job)
+void job_stream_end(struct job_stream *job)
 {
 	struct end_record end = { .time_ns = identity_now_ns(&job->identity), .exit_status = -1 };
 
@@ -190,7 +190,7 @@ void job_end(struct job *job)
 	job->deadline_ns = clock_monotonic_ns() + STORAGE_PATIENCE_NS;
 }
 
-static int begin_run(struct job *job, struct lane *lane, const struct series *series)
+static int begin_run(struct job_stream *job, struct lane *lane, const struct series *series)
 {
 	struct run_record run = { job->hardware->gpu, job->number, series->source,
 				  series->interval_ns };
@@ -204,8 +204,8 @@ static int begin_run(struct job *job, struct lane *lane, const struct series *se
 	return rc;
 }
 
-void job_take(struct job *job, const struct series *series, int64_t start_ns, int64_t end_ns,
-	      const double *values)
+void job_stream_take(struct job_stream *job, const struct series *series, int64_t start_ns,
+		     int64_t end_ns, const double *values)
 {
 	struct lane *lane = &job->lanes[series->source];
 	bool counters = series->source == SOURCE_PM;
@@ -227,7 +227,7 @@ void job_take(struct job *job, const struct series *series, int64_t start_ns, in
 	}
 }
 
-void job_notice(struct job *job, const char *text)
+void job_stream_notice(struct job_stream *job, const char *text)
 {
 	struct notice_record notice = { identity_now_ns(&job->identity), text };
 	size_t known = intern_count(&job->notices);
@@ -236,7 +236,7 @@ void job_notice(struct job *job, const char *text)
 		batch_add(&job->notes, RECORD_NOTICE, &notice);
 }
 
-void job_judge(struct job *job, const struct sighting *sighting)
+void job_stream_judge(struct job_stream *job, const struct sighting *sighting)
 {
 	if (job->open && members_had_company(&job->members, sighting))
 		add_gap(job, GAP_FOREIGN, MAX(sighting->start_ns, job->start_ns),

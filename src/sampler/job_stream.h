@@ -1,4 +1,4 @@
-/* job.h: the stream that a sampler writes for one job. Times given to it are monotonic. */
+/* job_stream.h: the stream that a sampler writes for one job. Times given to it are monotonic. */
 #pragma once
 #include <limits.h>
 
@@ -17,7 +17,7 @@ struct lane {
 	int64_t reached_ns; /* the end of its last sample, or 0 */
 };
 
-struct job {
+struct job_stream {
 	char folder[PATH_MAX];
 	const struct hardware *hardware;
 	struct identity identity;
@@ -36,20 +36,20 @@ struct job {
 	int64_t deadline_ns; /* once it has ended: when to stop waiting for storage; else 0 */
 };
 
-int job_new(struct job **out, const char *folder, const struct hardware *hardware,
-	    struct error *err);
-void job_free(struct job *job); /* does not wait for storage */
+int job_stream_new(struct job_stream **out, const char *folder, const struct hardware *hardware,
+		   struct error *err);
+void job_stream_free(struct job_stream *job); /* does not wait for storage */
 
-void job_open_window(struct job *job, int64_t number);
+void job_stream_open_window(struct job_stream *job, int64_t number);
 
 /* Closes it at until_ns. `gap_cause` is for counters missing at its end; NULL records no gap. */
-void job_close_window(struct job *job, const char *reason, const char *gap_cause);
-void job_end(struct job *job);
+void job_stream_close_window(struct job_stream *job, const char *reason, const char *gap_cause);
+void job_stream_end(struct job_stream *job);
 
-void job_take(struct job *job, const struct series *series, int64_t start_ns, int64_t end_ns,
-	      const double *values);
-void job_notice(struct job *job, const char *text); /* each text once */
-void job_judge(struct job *job, const struct sighting *sighting);
+void job_stream_take(struct job_stream *job, const struct series *series, int64_t start_ns,
+		     int64_t end_ns, const double *values);
+void job_stream_notice(struct job_stream *job, const char *text); /* each text once */
+void job_stream_judge(struct job_stream *job, const struct sighting *sighting);
 
 /* Queues what has gathered. `counting` tells whether more counters are to come. */
-void job_flush(struct job *job, bool counting);
+void job_stream_flush(struct job_stream *job, bool counting);
