@@ -8,16 +8,17 @@
 #include "base/macros.h"
 #include "sampler/protocol.h"
 
-/* NVML goes on listing a process, and its work, for a moment after its end. */
+/* NVML goes on listing a process's work for a moment after its end. */
 #define LINGER_NS (3 * NS_PER_S)
 #define LATE_WORK_NS NS_PER_S
 
-void sighting_take(struct sighting *out, struct nvml_gpu *gpu, int64_t window_start_ns)
+void sighting_take(struct sighting *out, struct nvml_gpu *gpu, int64_t window_start_ns,
+		   int64_t now_ns)
 {
 	size_t kept = 0;
 
 	out->start_ns = MAX(out->end_ns, window_start_ns);
-	out->end_ns = clock_monotonic_ns();
+	out->end_ns = now_ns;
 	nvml_list_processes(gpu, &out->present);
 	out->work_known =
 		nvml_list_working(gpu, out->start_ns + clock_offset_ns(), &out->working) == 0;
@@ -54,10 +55,8 @@ void members_add(struct members *members, struct member member)
 		vec_push(&members->list, member);
 }
 
-void members_refresh(struct members *members)
+void members_refresh(struct members *members, int64_t now_ns)
 {
-	int64_t now_ns = clock_monotonic_ns();
-
 	vec_each (member, &members->list)
 		if (kill(member->pid, 0) == 0 || errno == EPERM)
 			member->alive_ns = now_ns;
@@ -71,14 +70,22 @@ bool members_had_company(struct members *members, const struct sighting *sightin
 {
 	const struct nvml_pids *seen =
 		sighting->work_known ? &sighting->working : &sighting->present;
-	size_t strangers = 0, unnamed = 0;
+	size_t strangers = 0, still_present = 0, alive = 0, ended = 0;
 
 	vec_each (pid, &sighting->present.list)
 		members->same_pids |= is_member(members, *pid);
-	vec_each (member, &members->list)
-		unnamed += member->elsewhere || (!members->same_pids &&
-						 member->alive_ns + LINGER_NS > sighting->start_ns);
-	vec_each (pid, &seen->list)
-		strangers += !is_member(members, *pid) && *pid != getpid();
-	return members->list.n > 0 && strangers > unnamed;
+	vec_each (member, &members->list) {
+		if (member->elsewhere ||
+		    (!members->same_pids && member->alive_ns >= sighting->end_ns))
+			alive++;
+		else if (!members->same_pids && member->alive_ns + LINGER_NS > sighting->start_ns)
+			ended++;
+	}
+	vec_each (pid, &seen->list) {
+		if (is_member(members, *pid) || *pid == getpid())
+			continue;
+		strangers++;
+		still_present += nvml_pids_hold(&sighting->present, *pid);
+	}
+	return members->list.n > 0 && (still_present > alive || strangers > alive + ended);
 }

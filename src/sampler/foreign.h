@@ -26,11 +26,12 @@ struct members {
 };
 
 /* From the end of the last one in `out`, but no earlier than the window's start. */
-void sighting_take(struct sighting *out, struct nvml_gpu *gpu, int64_t window_start_ns);
+void sighting_take(struct sighting *out, struct nvml_gpu *gpu, int64_t window_start_ns,
+		   int64_t now_ns);
 void sighting_free(struct sighting *sighting);
 
 void members_add(struct members *members, struct member member); /* pid and its namespace */
-void members_refresh(struct members *members);			 /* call it with each sighting */
+void members_refresh(struct members *members, int64_t now_ns);	 /* before each sighting */
 
 /* Whether others worked, or where that is not known, were present. Never without members. */
 bool members_had_company(struct members *members, const struct sighting *sighting);

@@ -107,18 +107,18 @@ static void judge_sighting(struct server *s)
 /* A sighting is judged a period later, when a process that was just starting has been named. */
 void server_look_for_others(struct server *s, bool all)
 {
-	int64_t start_ns = INT64_MAX;
+	int64_t start_ns = INT64_MAX, now_ns = clock_monotonic_ns();
 
 	vec_each (job, &s->jobs) {
 		if ((*job)->open && (*job)->members.list.n > 0) {
-			members_refresh(&(*job)->members);
+			members_refresh(&(*job)->members, now_ns);
 			start_ns = MIN(start_ns, (*job)->start_ns);
 		}
 	}
 	if (start_ns == INT64_MAX || !s->sources.hardware.nvml)
 		return;
 	judge_sighting(s);
-	sighting_take(&s->sighting, s->sources.hardware.nvml, start_ns);
+	sighting_take(&s->sighting, s->sources.hardware.nvml, start_ns, now_ns);
 	if (all)
 		judge_sighting(s);
 }

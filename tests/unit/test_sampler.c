@@ -1,0 +1,144 @@
+/* The sampler's arithmetic: pace, recipes, live sums and who is foreign. */
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#include "sampler/foreign.h"
+#include "sampler/live.h"
+#include "sampler/pace.h"
+#include "sampler/plan.h"
+#include "sampler/protocol.h"
+
+#define MIB ((size_t)1 << 20)
+#define DEFAULT_SAMPLE_BYTES 29000
+
+static struct pace pace_for(int64_t interval_ns, int64_t duration_ns, size_t spare_mib,
+			    bool may_burst)
+{
+	return pace_choose(&(struct pace_request){ .interval_ns = interval_ns,
+						   .duration_ns = duration_ns,
+						   .sample_bytes = DEFAULT_SAMPLE_BYTES,
+						   .spare_bytes = spare_mib * MIB,
+						   .light = true,
+						   .may_burst = may_burst });
+}
+
+static void the_default_is_small_and_steady(void **state)
+{
+	struct pace pace = pace_for(NS_PER_MS, 0, 65536, true);
+
+	(void)state;
+	assert_int_equal(pace.burst_ns, 0);
+	assert_int_equal(pace.buffer_bytes, 64 * MIB);
+	assert_in_range(pace_capacity(&pace, PACE_DECODE_PERIOD_NS), 150, 256);
+}
+
+static void a_burst_fits_its_buffer_its_image_and_the_memory(void **state)
+{
+	(void)state;
+	for (size_t spare_mib = 512; spare_mib < 1000000; spare_mib *= 3) {
+		for (int64_t interval_ns = 5000; interval_ns <= 40000; interval_ns *= 2) {
+			struct pace pace = pace_for(interval_ns, 0, spare_mib, true);
+			size_t samples = (size_t)(pace.burst_ns / interval_ns);
+
+			assert_int_equal(pace.interval_ns, interval_ns);
+			assert_in_range(samples * DEFAULT_SAMPLE_BYTES, 1, pace.buffer_bytes);
+			assert_true(pace_capacity(&pace, pace.burst_ns) > samples);
+			assert_true(pace.buffer_bytes <= spare_mib * MIB / 4);
+		}
+	}
+	assert_true(pace_for(40000, NS_PER_S / 10, 65536, true).buffer_bytes <
+		    pace_for(40000, 0, 65536, true).buffer_bytes);
+}
+
+static void without_a_burst_the_interval_gives_way(void **state)
+{
+	struct pace pace = pace_for(5000, 0, 65536, false);
+
+	(void)state;
+	assert_int_equal(pace.burst_ns, 0);
+	assert_int_equal(pace.interval_ns, pace_sustained_ns(DEFAULT_SAMPLE_BYTES));
+	assert_true(pace.interval_ns > 5000);
+}
+
+static void recipes_round_and_keep_missing_apart_from_zero(void **state)
+{
+	struct plan_column columns[] = {
+		{ { .times = "ratio" }, 0, 1, true },
+		{ { .times = "ratio" }, 2, 3, true },
+		{ { .times = "ratio" }, 0, 3, true },
+		{ { .times = RECIPE_DURATION, .scale = 0.01 }, 0, -1, true },
+		{ { 0 }, 1, -1, false },
+	};
+	struct plan_pass pass = { .columns = { columns, ARRAY_SIZE(columns), 0 } };
+	double values[ARRAY_SIZE(columns)];
+
+	(void)state;
+	plan_evaluate(&pass, (double[]){ 10, 0.26, 0, NAN }, 2000, values);
+	assert_true(values[0] == 3 && values[1] == 0 && isnan(values[2]));
+	assert_true(values[3] == 200 && values[4] == 0.26);
+}
+
+static void live_values_are_scaled_from_the_time_covered(void **state)
+{
+	const struct counter_record counters[] = { { "bytes", "", COUNTER_WORK, "" },
+						   { "watts", "", COUNTER_GAUGE, "" },
+						   { "absent", "", COUNTER_WORK, "" } };
+	struct series series = { .counters = counters, .count = ARRAY_SIZE(counters) };
+	struct sampler_live out = { .duration_ns = 800 };
+	struct live live = { 0 };
+
+	(void)state;
+	live_take(&live, &series, 100, (double[]){ 10, 100, NAN });
+	live_take(&live, &series, 300, (double[]){ 40, 200, NAN });
+	live_harvest(&live, &out);
+	assert_int_equal(out.count, 2);
+	assert_true(out.counters[0].value == 100 && out.counters[1].value == 175);
+}
+
+static bool company(struct members *members, pid_t *pids, size_t count)
+{
+	int64_t now_ns = clock_monotonic_ns();
+	struct sighting sighting = { .start_ns = now_ns, .end_ns = now_ns };
+
+	members_refresh(members, now_ns);
+	sighting.present.list.at = pids;
+	sighting.present.list.n = count;
+	return members_had_company(members, &sighting);
+}
+
+static void strangers_are_counted_where_they_cannot_be_named(void **state)
+{
+	pid_t own = getppid(), stranger = INT32_MAX, other = INT32_MAX - 1;
+	struct members members = { 0 };
+
+	(void)state;
+	assert_false(company(&members, &stranger, 1));
+	members_add(&members,
+		    (struct member){ .pid = own, .pid_namespace = sampler_pid_namespace() });
+	assert_false(company(&members, &stranger, 1));
+	assert_true(company(&members, (pid_t[]){ stranger, other }, 2));
+	assert_false(company(&members, &own, 1));
+	assert_true(company(&members, &stranger, 1));
+	members_add(&members, (struct member){ .pid = own, .pid_namespace = 1 });
+	assert_false(company(&members, (pid_t[]){ own, stranger }, 2));
+	vec_free(&members.list);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_default_is_small_and_steady),
+		cmocka_unit_test(a_burst_fits_its_buffer_its_image_and_the_memory),
+		cmocka_unit_test(without_a_burst_the_interval_gives_way),
+		cmocka_unit_test(recipes_round_and_keep_missing_apart_from_zero),
+		cmocka_unit_test(live_values_are_scaled_from_the_time_covered),
+		cmocka_unit_test(strangers_are_counted_where_they_cannot_be_named),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
