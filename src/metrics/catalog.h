@@ -15,6 +15,7 @@ struct recipe {
 	const char *raw;
 	const char *times; /* NULL is 1 */
 	double scale;	   /* 0 is 1 */
+	double step; /* rounds a count whose low bits are noise, so that it packs better; 0 is 1 */
 	const char
 		*chips; /* starts of the chip names that it holds for, between spaces; NULL: all */
 };

@@ -5,8 +5,11 @@
 #include "metrics/metrics.h"
 
 /* Real code seldom gets past 90% of a peak, so this much of one counts as bound by it. */
-#define BOUND_PCT 55
-#define MAX_IPC 4
+#define BOUND_PCT 50
+/* An SM issues 4 instructions a cycle, but most of its pipes are full at 2. */
+#define FULL_IPC 3.6
+/* A kernel that does nothing but hit in L2 reaches little more than half of its nominal peak. */
+#define L2_ATTAINABLE 0.7
 /* Starting and draining a grid takes a few microseconds, in which most of the GPU is idle. */
 #define SHORTEST_FULL_NS (5 * NS_PER_US)
 /* With no count of L2's peak: on the chips in the catalog it is about twice that of DRAM. */
@@ -25,13 +28,14 @@ static const struct {
 /* fmax passes over NaN, so each of these is NaN only when all of its inputs are missing. */
 static double memory_pct(const struct metric_inputs *in)
 {
-	double l2 = metric_value("l2_pct_of_peak", in);
+	double l2 = metric_value("l2_pct_of_peak", in) / L2_ATTAINABLE;
 
 	if (isnan(l2) && in->device && in->device->peak_dram_bytes_per_s > 0)
 		l2 = 100 * metric_value(METRIC_L2, in) /
 		     (L2_TO_DRAM_PEAK * (double)in->device->peak_dram_bytes_per_s);
-	return fmax(fmax(metric_value(METRIC_DRAM_PEAK, in), l2),
-		    metric_value("shared_pct_of_peak", in));
+	return fmax(
+		fmax(metric_value(METRIC_DRAM_PEAK, in), l2),
+		fmax(metric_value("shared_pct_of_peak", in), metric_value("pcie_pct_of_peak", in)));
 }
 
 /* The FP64 pipe of a data-centre chip takes two instructions a cycle, or one on GA100. */
@@ -48,7 +52,7 @@ static double fp64_pct(const struct metric_inputs *in)
 
 static double compute_pct(const struct metric_inputs *in)
 {
-	double issue = 100 * metric_value(METRIC_IPC, in) / MAX_IPC;
+	double issue = 100 * metric_value(METRIC_IPC, in) / FULL_IPC;
 
 	return fmax(fmax(metric_value(METRIC_TENSOR, in), issue), fp64_pct(in));
 }

@@ -89,6 +89,11 @@ void host_config_free(struct host_config *config)
 	free(config);
 }
 
+size_t host_config_bytes(const struct host_config *config)
+{
+	return config ? config->image_bytes : 0;
+}
+
 static int add_names(struct intern *out, const char *const *names, size_t count, struct error *err)
 {
 	for (size_t i = 0; i < count; i++)

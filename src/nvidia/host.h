@@ -14,6 +14,8 @@ int host_config_new(struct host_config **out, const char *chip, const char *cons
 		    size_t count, struct error *err);
 void host_config_free(struct host_config *config); /* accepts NULL; close its sampler first */
 
+size_t host_config_bytes(const struct host_config *config); /* 0 for NULL */
+
 /* Each adds to `out`. */
 int host_list_chips(struct intern *out, struct error *err);
 int host_list_metrics(const char *chip, struct intern *out, struct error *err); /* no endings */

@@ -4,16 +4,32 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/thread.h"
 #include "nvidia/nvml.h"
 #include "sampler/remedy.h"
 
 #define FIRST_CAPABILITY 75 /* Turing */
+#define FEWEST_CYCLES 20000
 
 bool hardware_triggers_by_cycles(const char *chip)
 {
 	return strncmp(chip, "TU", 2) == 0 || strcmp(chip, "GA100") == 0;
+}
+
+uint64_t hardware_cycles(const struct hardware *hw, int64_t interval_ns)
+{
+	double cycles = (double)interval_ns * (double)hw->device.record.sm_clock_hz / NS_PER_S;
+
+	return MAX((uint64_t)cycles, FEWEST_CYCLES);
+}
+
+int64_t hardware_shortest_interval_ns(const struct hardware *hw)
+{
+	int64_t hz = hw->device.record.sm_clock_hz;
+
+	return hardware_triggers_by_cycles(hw->chip) && hz > 0 ? FEWEST_CYCLES * NS_PER_S / hz : 0;
 }
 
 /*

@@ -26,3 +26,8 @@ struct hardware {
 int hardware_prepare(struct hardware *hw, const struct cupti_hints *hints, struct error *err);
 
 bool hardware_triggers_by_cycles(const char *chip);
+
+/* For such a chip. Its trigger's clock varies, and is near the SMs' highest under load. */
+uint64_t hardware_cycles(const struct hardware *hw, int64_t interval_ns);
+
+int64_t hardware_shortest_interval_ns(const struct hardware *hw); /* 0 if any will do */

@@ -14,13 +14,13 @@
 #define SMALLEST_SAMPLE_BYTES 3072
 #define LIGHT_BUFFER_BYTES (64 * MIB)
 /* Beyond the default set, a busy GPU can write 256 MB a second whatever the interval. */
-#define HEAVY_BUFFER_BYTES (512 * MIB)
+#define HEAVY_BUFFER_BYTES (256 * MIB)
 #define LARGEST_BUFFER_BYTES (3072 * MIB)
 #define LARGEST_STEADY_IMAGE_BYTES (1024 * MIB)
 #define BUFFERED_NS NS_PER_S
 
 /* A duration counts from the first kernel, and sampling starts before it. */
-#define BURST_LEAD_NS NS_PER_S
+#define BURST_LEAD_NS (500 * NS_PER_MS)
 #define BURST_FILL 0.8
 
 #define LATE_SAMPLES_NS (64 * NS_PER_MS)
@@ -72,5 +72,6 @@ size_t pace_capacity(const struct pace *pace, int64_t backlog_ns)
 	size_t waiting = (size_t)(MAX(backlog_ns, 0) / pace->interval_ns);
 	size_t late = MIN((size_t)(LATE_SAMPLES_NS / pace->interval_ns), MOST_LATE_SAMPLES);
 
-	return MIN(waiting + waiting / 2 + late, pace->most_waiting) + FEWEST_SAMPLES;
+	return MIN(waiting + waiting / (pace->burst_ns ? 8 : 2) + late, pace->most_waiting) +
+	       FEWEST_SAMPLES;
 }

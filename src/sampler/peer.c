@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "control/channel.h"
@@ -71,7 +72,8 @@ void peer_send(struct peer *peer, struct sampler_event *event)
 	event->bytes = peer->job ? spool_bytes(peer->job->spool) : 0;
 	event->pid = getpid();
 	if (vec_push(&peer->outbox, *event) < 0)
-		hang_up(peer);
+		shutdown(peer->fd,
+			 SHUT_RDWR); /* it learns of the loss; the descriptor stays ours */
 	peer_flush(peer);
 }
 

@@ -82,7 +82,8 @@ static int add_column(struct plan_pass *pass, const struct item *item)
 	struct plan_column column = { .recipe = item->recipes[0], .times = -1 };
 	const char *times = column.recipe.times;
 
-	column.whole = counter.kind != COUNTER_GAUGE && !strstr(item->name, ".avg");
+	if (counter.kind != COUNTER_GAUGE && !strstr(item->name, ".avg"))
+		column.step = MAX(column.recipe.step, 1);
 	column.raw = add_raw(pass, column.recipe.raw);
 	if (times && strcmp(times, RECIPE_DURATION) != 0)
 		column.times = add_raw(pass, times);
@@ -99,21 +100,46 @@ static void free_pass(struct plan_pass *pass)
 	vec_free(&pass->counters);
 }
 
+/*
+ * Asks CUPTI about the raws from `first` on. When a unit of the chip gets more counters than it has
+ * wide registers, CUPTI packs them into narrow ones, which spill a record at each overflow: on a
+ * busy H100, 6 counters of the TPCs took a whole core to decode where 4 take a tenth. The one sign
+ * of it is that the configuration shrinks, so `frugal` adds one at a time, and refuses that.
+ */
+static int configure(struct planner *p, const struct plan_pass *pass, size_t first, bool frugal,
+		     struct host_config **out)
+{
+	size_t bytes = host_config_bytes(pass->config);
+	int rc = pass->raws.n > PLAN_MAX_RAWS ? -E2BIG : 0;
+
+	for (size_t count = frugal ? first + 1 : pass->raws.n; count <= pass->raws.n && rc == 0;
+	     count++) {
+		host_config_free(*out);
+		*out = NULL;
+		rc = host_config_new(out, p->chip, pass->raws.at, count, p->err);
+		if (rc == 0 && frugal && host_config_bytes(*out) < bytes)
+			rc = -E2BIG;
+		bytes = host_config_bytes(*out);
+	}
+	return rc;
+}
+
 /* Adds all the items or none. Only CUPTI can tell what fits: capacity is for each kind of unit. */
 static int try_pass(struct planner *p, struct plan_pass *pass, struct item *const *items,
 		    size_t count)
 {
 	size_t raws = pass->raws.n, columns = pass->columns.n;
+	/* Who names raw metrics knows the hardware, and gets as few passes as it allows. */
+	bool frugal = columns > 0 && !counter_is_raw(items[0]->name);
 	struct host_config *config = NULL;
 	int rc = 0;
 
 	for (size_t i = 0; i < count && rc == 0; i++)
 		rc = add_column(pass, items[i]);
-	if (rc == 0 && pass->raws.n > PLAN_MAX_RAWS)
-		rc = -E2BIG;
 	if (rc == 0 && pass->raws.n > raws)
-		rc = host_config_new(&config, p->chip, pass->raws.at, pass->raws.n, p->err);
+		rc = configure(p, pass, raws, frugal, &config);
 	if (rc < 0) {
+		host_config_free(config);
 		pass->raws.n = raws;
 		pass->columns.n = pass->counters.n = columns;
 	} else if (config) {
@@ -147,14 +173,22 @@ static int place(struct planner *p, struct item *const *items, size_t count)
 	return rc;
 }
 
-/* Each question to CUPTI takes milliseconds, and the program waits, so first hope for the best. */
-static int place_all_at_once(struct planner *p)
+static bool is_default(const struct planner *p, const char *counter)
+{
+	vec_each (name, &p->defaults.counters)
+		if (strcmp(*name, counter) == 0)
+			return true;
+	return false;
+}
+
+/* What is wanted of the default set is one pass on every chip, and the first. */
+static int place_defaults(struct planner *p)
 {
 	VEC(struct item *) all = { 0 };
 	int rc = 0;
 
 	vec_each (item, &p->items)
-		if (!item->settled && rc == 0)
+		if (!item->settled && rc == 0 && is_default(p, item->name))
 			rc = vec_push(&all, item);
 	if (rc == 0 && all.n > 0)
 		rc = place(p, all.at, all.n);
@@ -196,29 +230,31 @@ static int place_with_part(struct planner *p, struct item *item)
 	return does_not_fit(rc) ? place(p, group, 1) : rc;
 }
 
-static int place_one_by_one(struct planner *p)
+static int place_all(struct planner *p)
 {
-	int rc = 0;
+	/* Each question takes milliseconds while the program waits, so first hope for the best. */
+	int hoped = place_defaults(p), rc = does_not_fit(hoped) ? 0 : hoped;
 
 	vec_each (item, &p->items)
 		if (!item->settled && rc == 0)
 			rc = choose_recipe(p, item);
+	if (rc == 0)
+		rc = place_defaults(p);
+	if (does_not_fit(rc))
+		rc = 0;
 	vec_each (item, &p->items)
 		if (!item->settled && rc == 0)
 			rc = place_with_part(p, item);
 	return rc;
 }
 
-static void describe_pass(struct plan_pass *pass, const struct metric_list *defaults)
+static void describe_pass(const struct planner *p, struct plan_pass *pass)
 {
-	size_t light = 0;
-
+	pass->light = true;
+	vec_each (counter, &pass->counters)
+		pass->light &= is_default(p, counter->name);
 	vec_each (column, &pass->columns)
 		pass->has_links |= is_link(&column->recipe);
-	vec_each (counter, &pass->counters)
-		vec_each (name, &defaults->counters)
-			light += strcmp(*name, counter->name) == 0;
-	pass->light = light == pass->counters.n;
 }
 
 int plan_make(struct plan *out, const char *chip, const char *const *counters, size_t count,
@@ -232,11 +268,9 @@ int plan_make(struct plan *out, const char *chip, const char *const *counters, s
 		if (is_sampled(counters[i]))
 			rc = add_item(&p, counters[i], links_up);
 	if (rc == 0)
-		rc = place_all_at_once(&p);
-	if (does_not_fit(rc))
-		rc = place_one_by_one(&p);
+		rc = place_all(&p);
 	vec_each (pass, &out->passes)
-		describe_pass(pass, &p.defaults);
+		describe_pass(&p, pass);
 	vec_free(&p.items);
 	metric_list_free(&p.defaults);
 	return rc == -ENOMEM ? error_no_memory(err) : rc;
@@ -262,8 +296,8 @@ void plan_evaluate(const struct plan_pass *pass, const double *raws, int64_t dur
 			value *= column->times < 0 ? (double)duration_ns : raws[column->times];
 		if (column->recipe.scale != 0)
 			value *= column->recipe.scale;
-		if (!isfinite(value) || (column->whole && value < 0))
+		if (!isfinite(value) || (column->step > 0 && value < 0))
 			value = NAN;
-		*values++ = column->whole ? round(value) : value;
+		*values++ = column->step > 0 ? round(value / column->step) * column->step : value;
 	}
 }

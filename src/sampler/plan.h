@@ -15,7 +15,7 @@ struct host_config;
 struct plan_column {
 	struct recipe recipe;
 	int raw, times; /* indexes into the pass's raws; `times` is -1 unless it names one */
-	bool whole;	/* rounded, which loses nothing that matters and packs far better */
+	double step;	/* counts are rounded to multiples of it, which pack far better; else 0 */
 };
 
 struct plan_pass {
@@ -43,7 +43,8 @@ struct plan {
 	struct intern strings;
 };
 
-/* Earlier counters get earlier passes; NVML's are passed over. perf_load first; free it always. */
+/* The default set's come first, then in order; NVML's are passed over. perf_load first; free it
+ * always. */
 int plan_make(struct plan *out, const char *chip, const char *const *counters, size_t count,
 	      bool links_up, struct error *err);
 void plan_free(struct plan *plan);

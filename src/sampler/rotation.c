@@ -135,11 +135,16 @@ int rotation_start(struct rotation *r, const struct metric_list *metrics, int64_
 		   int64_t duration_ns, struct error *err)
 {
 	struct nvml_gpu *nvml = r->session.hardware->nvml;
+	int64_t shortest_ns = hardware_shortest_interval_ns(r->session.hardware);
 	bool asks_links = false;
 	int rc;
 
+	if (interval_ns < shortest_ns)
+		outlet_notice(r->session.outlet,
+			      "the interval is %s, the shortest that this chip has",
+			      units_time((double)shortest_ns).text);
 	r->metrics = metrics;
-	r->request = (struct pace_request){ .interval_ns = interval_ns,
+	r->request = (struct pace_request){ .interval_ns = MAX(interval_ns, shortest_ns),
 					    .duration_ns = duration_ns,
 					    .may_burst = true };
 	r->turns = 0;

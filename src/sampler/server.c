@@ -3,40 +3,23 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/io.h"
-#include "base/thread.h"
 #include "control/channel.h"
 #include "recording/spool.h"
+#include "sampler/pulse.h"
 
 #define REPORT_PERIOD_NS (500 * NS_PER_MS)
 #define SIGHTING_PERIOD_NS NS_PER_S
 #define IMPATIENT_NS (2 * NS_PER_MS) /* between looks, while a window is closing */
-#define STUCK_SECONDS 120
 #define FIRST_TO_BE_KILLED "1000"
-
-static atomic_bool alive;
-
-/* It ignores the usual signals, so it must not outlast its job in a call that never returns. */
-static void *watch_for_hang(void *unused)
-{
-	for (int quiet = 0; quiet < STUCK_SECONDS; quiet++) {
-		clock_sleep_ns(NS_PER_S);
-		if (atomic_exchange(&alive, false))
-			quiet = 0;
-	}
-	(void)unused;
-	_exit(EXIT_FAILURE);
-}
 
 static void become_a_guest(void)
 {
 	int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-	pthread_t thread;
 
 	/* If memory runs out, the program is the one to keep. */
 	if (fd >= 0) {
@@ -44,8 +27,7 @@ static void become_a_guest(void)
 		close(fd);
 	}
 	prctl(PR_SET_NAME, "gputap-sampler");
-	if (thread_start(&thread, "gputap-watch", watch_for_hang, NULL) == 0)
-		pthread_detach(thread);
+	pulse_start();
 }
 
 static void send_live(struct server *s, int64_t duration_ns)
@@ -69,7 +51,7 @@ static void report_if_due(struct server *s)
 {
 	int64_t now_ns = clock_monotonic_ns();
 
-	atomic_store(&alive, true);
+	pulse_beat();
 	if (now_ns < s->reported_ns + REPORT_PERIOD_NS)
 		return;
 	vec_each (job, &s->jobs)
@@ -156,6 +138,19 @@ static void serve_peers(struct server *s)
 	}
 }
 
+/* The one call that decodes a burst takes seconds, and a client waits only while it hears of us. */
+static void advance_windows(struct server *s)
+{
+	const struct session *session = &s->sources.rotation.session;
+
+	vec_each (peer, &s->peers)
+		if (session->pm && session->pace.burst_ns && (*peer)->fd >= 0 && (*peer)->job)
+			pulse_stand_in((*peer)->fd, (*peer)->window.number,
+				       spool_bytes((*peer)->job->spool));
+	windows_advance(s);
+	pulse_stand_down();
+}
+
 static bool job_has_peers(const struct server *s, const struct job_stream *job)
 {
 	vec_each (peer, &s->peers)
@@ -237,7 +232,7 @@ int sampler_serve(const char *gpu, int listener, struct error *err)
 		wait_for_work(s, listener);
 		accept_peers(s, listener);
 		serve_peers(s);
-		windows_advance(s);
+		advance_windows(s);
 		if (clock_monotonic_ns() >= looked_ns + SIGHTING_PERIOD_NS) {
 			server_look_for_others(s, false);
 			looked_ns = clock_monotonic_ns();

@@ -7,20 +7,11 @@
 #include "sampler/hardware.h"
 #include "sampler/plan.h"
 
-#define FEWEST_CYCLES 20000
 #define CLOCK_STEP_NS (100 * NS_PER_US)
 #define CLOCK_TOLERANCE_NS NS_PER_S /* past this, a time is from some other clock */
 #define JOIN_NS (2 * NS_PER_US)	    /* a gap this short is the rounding of CUPTI's clock */
 #define AWAIT_STEP_NS NS_PER_MS
 #define DECODES_BEFORE_SHRINKING 10
-
-/* The clock that triggers is not the SMs', and varies; it is near their highest under load. */
-static uint64_t as_cycles(const struct hardware *hw, int64_t interval_ns)
-{
-	double cycles = (double)interval_ns * (double)hw->device.record.sm_clock_hz / NS_PER_S;
-
-	return MAX((uint64_t)cycles, FEWEST_CYCLES);
-}
 
 static int open_with(struct session *s, const struct pace *pace, struct error *err)
 {
@@ -32,7 +23,7 @@ static int open_with(struct session *s, const struct pace *pace, struct error *e
 	};
 
 	if (settings.by_cycles)
-		settings.interval = as_cycles(s->hardware, pace->interval_ns);
+		settings.interval = hardware_cycles(s->hardware, pace->interval_ns);
 	s->pace = *pace;
 	return pm_open(&s->pm, s->pass->config, &settings, err);
 }

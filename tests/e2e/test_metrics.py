@@ -58,7 +58,7 @@ def test_every_entry_on_every_chip(chip, lacks):
 
 def test_the_default_set_is_the_one_that_was_measured():
     (default,) = passes("H100", "default")
-    assert {name for formula in default.values() for name in formula.split(" x ")} == {
+    assert set(re.findall(r"\S+__\S+", " ".join(default.values()))) == {
         "dram__bytes_read.sum",
         "dram__bytes_write.sum",
         "lts__t_sectors.sum",

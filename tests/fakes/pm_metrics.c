@@ -64,7 +64,8 @@ static struct reading read_counter(const char *name, const struct chip *chip, co
 	if (has(name, "__cycles_active"))
 		return (struct reading){ units * active, units * cycles, units };
 	if (has(name, "warps_active"))
-		return (struct reading){ OCCUPANCY * WARPS_PER_SM * sms * active,
+		return (struct reading){ (has(name, "tpc__") ? 2 : 1) * OCCUPANCY * WARPS_PER_SM *
+						 sms * active,
 					 WARPS_PER_SM * sms * cycles, sms };
 	if (has(name, "ctas_launched"))
 		return (struct reading){ amount[BLOCKS], sms * cycles, sms };

@@ -3,12 +3,14 @@
 
     tests/gpu/check_metrics.py FOLDER [PART...]
 
-Parts, all by default: ncu (the references), passes (each pass alone), cost (the sampler's, for
-each set) and rotation (30 s with every metric and nvprof's names). FOLDER keeps the raw results,
-and the tables are printed from whatever it holds. Exits with 1 if a metric is over 10% off.
+Parts, all by default: ncu (the references), passes (each pass alone), gemm, rotation (30 s with
+every metric and nvprof's names), and a key of COSTS (the sampler's cost); `none` runs nothing.
+FOLDER keeps the raw results, and the tables are printed from whatever it holds. Exits with 1 if a
+metric is over 10% off. build/gpu/metrics is compiled from metrics.cu if it is missing.
 """
 
 import csv
+import functools
 import json
 import os
 import subprocess
@@ -102,7 +104,7 @@ CHECKS = [
         100 / 32,
     ),
     ("tensor_active", "k_tensor", "sm__pipe_tensor_cycles_active" + PEAK, 1),
-    ("tensor_flops", "k_tensor", "code", 1),
+    ("tensor_flops", "gemm", "code", 1),
     ("flops", "k_fp64", "code", 1),
     *[
         (f"fp{n}_{what}", f"k_fp{n}", "code", 1)
@@ -166,22 +168,21 @@ def sampler_usage():
     return None
 
 
-def record(folder, name, options, seconds):
+def record(folder, name, options, argument):
     """Saves the report, with the program's output and the sampler's cost while kernels ran."""
     run, log = folder / name, folder / f"{name}.log"
-    command = [GPUTAP, "-f", "-o", run, *options, PROGRAM, str(seconds)]
+    command = [GPUTAP, "-f", "-o", run, *options, PROGRAM, str(argument)]
     with (
         log.open("w") as errors,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as process,
     ):
         text = process.stdout.readline()
-        first = sampler_usage()
-        time.sleep(seconds)
-        last = sampler_usage()
+        usage = [sampler_usage()]
+        for _ in range(argument if isinstance(argument, int) else 0):
+            time.sleep(1)
+            usage.append(sampler_usage())
         text += process.stdout.read()
-    result = {"program": program_results(text), "report": None, "cpu": None, "resident": None}
-    if first and last:
-        result |= {"cpu": (last[1] - first[1]) / (last[0] - first[0]), "resident": last[2]}
+    result = {"program": program_results(text), "usage": [u for u in usage if u], "report": None}
     if process.returncode == 0:
         result["report"] = json.loads(output_of(GPUTAP, "report", "--json", run))
     (folder / f"{name}.json").write_text(json.dumps(result))
@@ -203,13 +204,16 @@ def run_passes(folder):
         record(folder, f"pass{number}", ["-m", names], SHORT_S)
 
 
-def run_cost(folder):
-    for name, options in COSTS.items():
-        record(folder, name, options, SHORT_S)
+def run_cost(folder, name):
+    record(folder, name, COSTS[name], SHORT_S)
+
+
+def run_gemm(folder):
+    record(folder, "gemm", [], "gemm")
 
 
 def run_rotation(folder):
-    plain = program_results(output_of(PROGRAM, str(2 * SHORT_S)))
+    plain = program_results(output_of(PROGRAM, str(SHORT_S)))
     (folder / "plain.txt").write_text(json.dumps(plain))
     record(folder, "rotation", ["-m", ",".join(["all", *OLD_NAMES])], LONG_S)
 
@@ -232,7 +236,8 @@ def measured(result, kernel, metric):
     for row in result["report"]["kernels"]:
         figure = row["metrics"].get(metric) or row["derived"].get(metric) or {}
         value = figure.get("per_launch", figure.get("value"))
-        if row["name"] == kernel and value is not None:
+        named = row["name"] == kernel or (kernel == "gemm" and kernel in result["program"])
+        if named and value is not None:
             return value, row["time_ns"] / row["launches"] / 1e9
     return None
 
@@ -259,7 +264,7 @@ def error_of(check, result, ncu):
 
 def print_accuracy(results, ncu):
     """Returns the checks that failed or could not be made."""
-    steady = [r for name, r in results.items() if name.startswith(("default", "pass"))]
+    steady = [r for name, r in results.items() if name.startswith(("default", "pass", "gemm"))]
     rotating = [r for name, r in results.items() if name == "rotation"]
     failed = []
     print("| Metric | Kernel | Reference | Its value | gputap | One pass | In turns |")
@@ -280,13 +285,15 @@ def print_accuracy(results, ncu):
 
 
 def print_costs(results):
-    print("\n| Run | Share of a core | Resident MB | Counter coverage | Warnings |")
-    print("|---|---|---|---|---|")
+    print("\n| Run | Share of a core | Worst second | Resident MB | Coverage | Warnings |")
+    print("|---|---|---|---|---|---|")
     for name, result in results.items():
         health = result["report"]["health"]
-        cost = ["-", "-"]
-        if result["cpu"] is not None:
-            cost = [f"{result['cpu']:.1%}", f"{result['resident'] / 1e6:.0f}"]
+        usage, cost = result["usage"], ["-", "-", "-"]
+        if len(usage) > 1:
+            shares = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in zip(usage, usage[1:])]
+            cost = [f"{sum(shares) / len(shares):.1%}", f"{max(shares):.1%}"]
+            cost.append(f"{max(u[2] for u in usage) / 1e6:.0f}")
         warnings = [w[:150] for w in health["warnings"] if "substituted" not in w]
         print(
             "|",
@@ -317,16 +324,19 @@ def print_rotation(folder, result):
 
 
 def main():
-    parts = {"ncu": run_ncu, "passes": run_passes, "cost": run_cost, "rotation": run_rotation}
+    parts = {"ncu": run_ncu, "passes": run_passes, "gemm": run_gemm, "rotation": run_rotation}
+    parts |= {name: functools.partial(run_cost, name=name) for name in COSTS}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= {*parts, "none"}:
         sys.exit(__doc__)
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     source = Path(__file__).with_name("metrics.cu")
     for part in [part for part in sys.argv[2:] or parts if part in parts]:
-        if not PROGRAM.exists() or PROGRAM.stat().st_mtime < source.stat().st_mtime:
+        if not PROGRAM.exists():
             PROGRAM.parent.mkdir(exist_ok=True)
-            subprocess.run(["nvcc", "-O2", "-arch=native", source, "-o", PROGRAM], check=True)
+            subprocess.run(
+                ["nvcc", "-O2", "-arch=native", source, "-lcublas", "-o", PROGRAM], check=True
+            )
         parts[part](folder)
     results = {path.stem: json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
     broken = [name for name, result in results.items() if not result["report"]]

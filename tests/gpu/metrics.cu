@@ -1,11 +1,14 @@
 /*
  * metrics.cu: a kernel for each thing that the catalog measures; check_metrics.py runs it.
  *   metrics SECONDS    repeats all kernels for that long, or runs each once for 0
+ *   metrics gemm       multiplies FP16 matrices with cuBLAS, which uses the tensor cores in full
  * It prints what the code itself fixes of each launch, and at the end the GPU time of a round.
  */
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <cublas_v2.h>
 #include <cuda_fp16.h>
 #include <mma.h>
 
@@ -36,7 +39,7 @@ __device__ size_t thread_index()
 /* Keeps a computation alive without a store. */
 __device__ void keep(float value)
 {
-	if (value == -1234.5f)
+	if (value == -12345)
 		result = value;
 }
 
@@ -106,18 +109,18 @@ KERNEL k_l2(const float4 *data)
 }
 
 /* Every other load stays in L1, and each touches 8 sectors. */
-KERNEL k_l1(const float *data)
+KERNEL k_l1(const float *data, int zero)
 {
 	size_t count = LARGE / sizeof(float), stride = size_t(gridDim.x) * THREADS * 2;
 	float sum = 0;
 
 	for (int step = 0; step < MEMORY_STEPS / 4; step++)
-		sum += __ldca(data + threadIdx.x * 2 + step % 2) +
+		sum += __ldca(data + threadIdx.x * 2 + step * zero) +
 		       __ldca(data + (thread_index() * 2 + step * stride) % count);
 	keep(sum);
 }
 
-KERNEL k_local(const float *data, int stride)
+KERNEL k_local(const float *data, int stride, int zero)
 {
 	float own[LOCAL_FLOATS], sum = 0;
 
@@ -126,7 +129,7 @@ KERNEL k_local(const float *data, int stride)
 	for (int step = 0; step < LOCAL_STEPS; step++) {
 		own[step * stride % LOCAL_FLOATS] = sum;
 		sum += own[(step * stride + 7) % LOCAL_FLOATS] +
-		       __ldca(data + threadIdx.x + step % 2 * THREADS);
+		       __ldca(data + threadIdx.x + step * zero);
 	}
 	keep(sum);
 }
@@ -200,11 +203,11 @@ KERNEL k_fp16(float a)
 	keep(__low2float(x) + __high2float(x));
 }
 
-/* A quarter of each warp works, in half of the SMs' worth of blocks. */
+/* A quarter of each warp works, on half of the SMs, and for many samples. */
 KERNEL k_sparse(float a)
 {
 	if (threadIdx.x % 4 == 0)
-		keep(chains<float>(a, threadIdx.x, MATH_STEPS * 8));
+		keep(chains<float>(a, threadIdx.x, MATH_STEPS * 64));
 }
 
 KERNEL k_tensor(float value)
@@ -262,6 +265,25 @@ static void print_known(double threads)
 	fflush(stdout);
 }
 
+static int run_gemm(half *a)
+{
+	constexpr int n = 8192;
+	half *b = a + n * n, *c = b + n * n;
+	float one = 1, zero = 0;
+	cublasHandle_t handle;
+
+	if (cublasCreate(&handle) != CUBLAS_STATUS_SUCCESS)
+		return 1;
+	printf("{\"gemm\": %.0f}\n", 2.0 * n * n * n);
+	fflush(stdout);
+	for (int i = 0; i < 100; i++)
+		cublasGemmEx(handle, CUBLAS_OP_T, CUBLAS_OP_N, n, n, n, &one, a, CUDA_R_16F, n, b,
+			     CUDA_R_16F, n, &zero, c, CUDA_R_16F, n, CUBLAS_COMPUTE_32F,
+			     CUBLAS_GEMM_DEFAULT);
+	CHECK(cudaDeviceSynchronize());
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	double seconds = argc > 1 ? atof(argv[1]) : 0;
@@ -273,6 +295,8 @@ int main(int argc, char **argv)
 	CHECK(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
 	CHECK(cudaMalloc(&data, LARGE));
 	CHECK(cudaMemset(data, 0, LARGE));
+	if (argc > 1 && strcmp(argv[1], "gemm") == 0)
+		return run_gemm((half *)data);
 	CHECK(cudaMallocHost(&host, HOST));
 	CHECK(cudaEventCreate(&first));
 	CHECK(cudaEventCreate(&last));
@@ -293,8 +317,8 @@ int main(int argc, char **argv)
 		RUN(k_write, blocks, data);
 		RUN(k_triad, blocks, data);
 		RUN(k_l2, blocks, data);
-		RUN(k_l1, blocks, (float *)data);
-		RUN(k_local, blocks, (float *)data, 1);
+		RUN(k_l1, blocks, (float *)data, 0);
+		RUN(k_local, blocks, (float *)data, 1, 0);
 		RUN(k_shared, blocks);
 		RUN(k_atomic, blocks, (int *)data);
 		RUN(k_texture, blocks, texture);
