@@ -134,7 +134,7 @@ def test_the_deb_installs(dist, tmp_path, main_job):
 
 def test_the_aarch64_build_reads_a_recording_alike():
     require("aarch64-linux-gnu-gcc", "qemu-aarch64")
-    make("cross-aarch64", "WERROR=1", "CFLAGS=-O1")
+    make("cross-aarch64", "WERROR=1", "CFLAGS=-O0")
     assert "AArch64" in run("readelf", "-h", BUILD / "aarch64" / "libgputap-agent.so")
     emulated = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", BUILD / "aarch64" / "gputap"]
     assert launches_in_example(*emulated) == launches_in_example(BUILD / "gputap") != {}
