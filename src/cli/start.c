@@ -27,6 +27,13 @@ int start_window(struct remote *r, const struct wish *wish, struct error *err)
 	if (rc == 0 && r->window < command.window)
 		return error_say(err, ESRCH, "the job %s before the window could open",
 				 r->live ? "stopped recording" : "ended");
+	vec_each (rank, &r->ranks) {
+		if (rc == 0 && rank->live && rank->entry.silent_pid)
+			cli_say("process %lld on %s has not answered, so its launches are not "
+				"being "
+				"recorded yet; it may be stopped, or waiting for a long kernel",
+				(long long)rank->entry.silent_pid, rank->entry.host);
+	}
 	return rc;
 }
 

@@ -32,7 +32,9 @@ static const char *state_of(const struct remote_rank *rank)
 static void describe_open_window(const struct roster_entry *e, struct buf *out)
 {
 	buf_printf(out, "window %lld", (long long)e->window);
-	if (!e->working)
+	if (e->silent_pid)
+		buf_printf(out, ", process %lld has not answered", (long long)e->silent_pid);
+	else if (!e->working)
 		buf_add_text(out, ", no GPU work yet");
 	if (e->launches)
 		buf_printf(out, ", %s launches", units_count((double)e->launches).text);

@@ -31,7 +31,8 @@ struct roster_entry {
 	int64_t worked_windows; /* windows in which it had */
 	int64_t obeyed;		/* command.end of the last command that was carried out */
 	int64_t processes, gpus, launches;
-	int64_t left_ns; /* of --delay or --duration; -1 if no clock is running */
+	int64_t silent_pid; /* of a process that has not entered the open window, or 0 */
+	int64_t left_ns;    /* of --delay or --duration; -1 if no clock is running */
 	int64_t stuck_ns;
 	int64_t exit_status, signal; /* as in end_record */
 	char host[80];

@@ -61,6 +61,7 @@ static void on_hello(struct session *s, struct agent *a, const struct message *m
 	if (m->rank >= 0)
 		snprintf(a->name + size, sizeof(a->name) - (size_t)size, " (rank %d)",
 			 (int)m->rank);
+	a->own_pid = m->pid;
 	a->greeted = s->saw_cuda = true;
 	a->excluded =
 		s->filters_agents && !selection_has_rank(s->plan->ranks, (int)MAX(m->rank, 0));

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/buf.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/thread.h"
@@ -24,7 +25,7 @@ struct orders {
 	struct ballot ballot;
 	unsigned ballot_number;
 	bool electing, finishing;
-	VEC(char *) lines;
+	struct buf lines; /* each ends with a NUL */
 };
 
 struct keeper {
@@ -117,12 +118,11 @@ static void check_space(struct keeper *k, const struct roster_entry *entry,
 
 static void say_lines(struct keeper *k, struct orders *orders)
 {
-	vec_each (line, &orders->lines) {
-		if (election_first_to_say(k->setup.place.job_folder, *line))
-			voice_say(k->setup.voice, *line);
-		free(*line);
+	for (size_t at = 0; at < orders->lines.n; at += strlen(orders->lines.at + at) + 1) {
+		if (election_first_to_say(k->setup.place.job_folder, orders->lines.at + at))
+			voice_say(k->setup.voice, orders->lines.at + at);
 	}
-	vec_free(&orders->lines);
+	buf_free(&orders->lines);
 }
 
 static struct keeper_news do_round(struct keeper *k, struct orders *orders, struct commands *fresh)
@@ -182,7 +182,7 @@ static void *keep(void *argument)
 		int64_t next_ns = clock_monotonic_ns() + (eager ? ELECTION_PERIOD_NS : PERIOD_NS);
 		struct keeper_news news;
 
-		memset(&k->orders.lines, 0, sizeof(k->orders.lines));
+		k->orders.lines = (struct buf){ 0 };
 		k->orders.entry_changed = k->orders.finishing = k->called = false;
 		k->busy_since_ns = clock_monotonic_ns();
 		pthread_mutex_unlock(&k->lock);
@@ -310,10 +310,7 @@ void keeper_finish_election(struct keeper *k)
 
 void keeper_say_once(struct keeper *k, const char *line)
 {
-	char *copy = strdup(line);
-
 	pthread_mutex_lock(&k->lock);
-	if (copy && vec_push(&k->orders.lines, copy) < 0)
-		free(copy);
+	buf_add(&k->orders.lines, line, strlen(line) + 1);
 	call_and_unlock(k);
 }

@@ -15,8 +15,8 @@ struct place {
 /* Replaces the bytes of a job's id that do not belong in a file name. */
 void place_make_plain(char *id);
 
-/* -EPERM if `path` is a symbolic link that another user has put there. */
-int place_refuse_foreign_link(const char *path, struct error *err);
+/* -EPERM if `name` is a symbolic link that another user has put there. */
+int place_refuse_foreign_link(const char *name, struct error *err);
 
 /*
  * Joins the job with the plain `id` in place->recording as place->rank. Launchers reuse ids, so a

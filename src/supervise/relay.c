@@ -136,11 +136,10 @@ static unsigned judge(struct relay *r, int signal)
 	bool spare;
 
 	r->slots[signal] = (struct relay_slot){ 0 };
-	if (slot.witnessed_ns)
-		return 0;
-	spare = stops_only_the_profiler(r, signal, slot.sender);
+	spare = !slot.witnessed_ns && stops_only_the_profiler(r, signal, slot.sender);
 	r->spared |= spare;
-	for (int i = spare; i < slot.count; i++)
+	r->program_got_sigterm |= signal == SIGTERM && !spare;
+	for (int i = spare; !slot.witnessed_ns && i < slot.count; i++)
 		kill(r->program, signal);
 	return spare ? RELAY_STOP_PROFILER : 0;
 }
@@ -211,6 +210,7 @@ void relay_mirror_stop(struct relay *r, int signal)
 void relay_end(struct relay *r, int64_t now_ns)
 {
 	r->program = 0;
+	r->program_got_sigterm |= r->slots[SIGTERM].count > 0;
 	r->alone_ns = now_ns;
 	if (r->witness_fd >= 0)
 		close(r->witness_fd);

@@ -17,7 +17,7 @@ struct relay {
 	int fd, witness_fd; /* poll both; either may be -1 */
 	pid_t program, witness, parent;
 	bool witness_moved; /* to another process group, after the program */
-	bool spared;
+	bool spared, program_got_sigterm;
 	int64_t alone_ns;    /* since when there has been no program */
 	int64_t ping_ns;     /* when the unanswered ping went out, or 0 */
 	int64_t answered_ns; /* when the last answered one did */

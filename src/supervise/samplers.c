@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "sampler/client.h"
 #include "supervise/session.h"
@@ -98,11 +97,6 @@ static void handle(struct session *s, struct gpu *gpu, const struct sampler_even
 {
 	if (event->type != SAMPLER_DIED && gpu->state != GPU_RESTING)
 		gpu->heard_ns = s->now_ns;
-	/* Samples at a short interval are decoded only now, which takes long but shows progress. */
-	if (event->type == SAMPLER_PROGRESS && gpu->state == GPU_DRAINING &&
-	    event->bytes > gpu->bytes && s->news.stalled_ns < NS_PER_S)
-		s->window.step_ns = s->now_ns;
-	gpu->bytes = event->bytes;
 	switch (event->type) {
 	case SAMPLER_STARTED:
 		if (gpu->state == GPU_STARTING)
@@ -159,6 +153,17 @@ void samplers_release(struct session *s)
 				     gpu->id);
 		disconnect(gpu, GPU_RESTING);
 	}
+}
+
+int64_t samplers_last_progress_ns(const struct session *s)
+{
+	int64_t last_ns = 0;
+
+	for (size_t i = 0; i < s->gpu_count; i++) {
+		if (s->gpus[i].state == GPU_DRAINING)
+			last_ns = MAX(last_ns, s->gpus[i].heard_ns);
+	}
+	return last_ns;
 }
 
 bool samplers_any(const struct session *s, enum gpu_state state)

@@ -40,11 +40,13 @@ static enum phase phase_of(const struct session *s)
 static void describe_agents(const struct session *s, struct roster_entry *e)
 {
 	e->launches = s->window.launches_of_the_departed;
-	e->processes = e->stuck_ns = 0;
+	e->processes = e->stuck_ns = e->silent_pid = 0;
 	e->stuck_in[0] = '\0';
 	vec_each (a, &s->agents) {
 		e->processes += a->greeted && !a->excluded;
 		e->launches += a->launches;
+		if (s->window.step == STEP_OPEN && a->in_window && !a->opened)
+			e->silent_pid = a->own_pid;
 		if (a->stuck_ns > e->stuck_ns) {
 			e->stuck_ns = a->stuck_ns;
 			memcpy(e->stuck_in, a->stuck_in, sizeof(e->stuck_in));

@@ -21,8 +21,9 @@ struct sampler_window;
 
 /* A process that has started CUDA. Sets of GPUs have one bit for each index into session.gpus. */
 struct agent {
-	int fd;	       /* -1 once it has left */
-	pid_t pid;     /* as this process sees it; 0 from another PID namespace */
+	int fd;	   /* -1 once it has left */
+	pid_t pid; /* as this process sees it; 0 from another PID namespace */
+	int64_t own_pid;
 	char name[48]; /* for messages */
 	bool greeted, excluded, said_goodbye;
 	uint64_t gpus, awaited_gpus;
@@ -49,7 +50,6 @@ struct gpu {
 	enum gpu_state state;
 	struct sampler_client *client;
 	bool fixed;	  /* sampled in every window, with or without an agent */
-	int64_t bytes;	  /* of its stream */
 	int64_t heard_ns; /* when its sampler last showed life */
 };
 
@@ -178,10 +178,11 @@ void agents_announce(struct session *s); /* the window has opened or closed */
 /* samplers.c */
 int samplers_add_gpu(struct session *s, const char *id); /* its index, or -1 */
 void samplers_warm_up(struct session *s, int gpu);
-void samplers_start(struct session *s, int gpu);
+void samplers_start(struct session *s, int index);
 void samplers_stop(struct session *s);
 void samplers_release(struct session *s);
 void samplers_serve(struct session *s);
+int64_t samplers_last_progress_ns(const struct session *s); /* of those that drain, or 0 */
 bool samplers_any(const struct session *s, enum gpu_state state);
 struct sampler_window samplers_describe(const struct session *s, const struct wish *wish);
 

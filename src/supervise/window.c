@@ -10,7 +10,9 @@
 #define SAMPLER_START_NS (10 * NS_PER_S)
 #define CLOSING_NS (10 * NS_PER_S)	  /* for each step, while the program runs */
 #define CLOSING_AT_EXIT_NS (5 * NS_PER_S) /* and once it has ended */
-#define LAST_TO_LIMIT_NS (5 * NS_PER_S)	  /* for a process that has a GPU but launches nothing */
+#define LONG_DECODE_NS (2 * NS_PER_S)
+#define AGENT_START_NS (5 * NS_PER_S)	/* then `start` says who has not answered */
+#define LAST_TO_LIMIT_NS (5 * NS_PER_S) /* for a process that has a GPU but launches nothing */
 
 static void enter(struct session *s, enum step step)
 {
@@ -207,8 +209,30 @@ static bool is_out_of_time(const struct session *s)
 {
 	int64_t limit_ns = s->ended ? CLOSING_AT_EXIT_NS : CLOSING_NS;
 
-	return s->now_ns - s->window.step_ns > limit_ns ||
+	return s->hurried || s->now_ns - s->window.step_ns > limit_ns ||
 	       (s->ended && s->news.stalled_ns > CLOSING_AT_EXIT_NS);
+}
+
+/* A job that is being cancelled is not held up. */
+static bool may_wait_long(const struct session *s)
+{
+	bool cancelled = s->ended && !s->killed_ns &&
+			 (s->entry.signal == SIGTERM || s->relay.program_got_sigterm);
+
+	return !cancelled && s->news.stalled_ns < NS_PER_S;
+}
+
+/* Samples at a short interval are decoded only now, which takes seconds but shows progress. */
+static bool samplers_have_finished(struct session *s)
+{
+	if (!samplers_any(s, GPU_DRAINING))
+		return true;
+	if (!may_wait_long(s) || s->hurried ||
+	    s->now_ns - samplers_last_progress_ns(s) > CLOSING_AT_EXIT_NS)
+		return is_out_of_time(s);
+	if (!s->plan->quiet && samplers_last_progress_ns(s) - s->window.step_ns > LONG_DECODE_NS)
+		journal_say(s, "waiting for the sampler to decode and write its last samples");
+	return false;
 }
 
 static void finish(struct session *s)
@@ -235,8 +259,7 @@ static void take_step(struct session *s)
 		write_window(s, journal_time_ns(s, s->now_ns));
 		samplers_stop(s);
 	}
-	if (w->step == STEP_STOPPING_SAMPLERS &&
-	    (!samplers_any(s, GPU_DRAINING) || is_out_of_time(s))) {
+	if (w->step == STEP_STOPPING_SAMPLERS && samplers_have_finished(s)) {
 		samplers_release(s);
 		enter(s, STEP_SYNCING);
 	}
@@ -250,7 +273,7 @@ static bool is_steady(const struct session *s)
 		return s->window.step == STEP_IDLE;
 	vec_each (a, &s->agents) {
 		if (a->in_window && !a->opened)
-			return s->now_ns - s->window.step_ns > SAMPLER_START_NS;
+			return s->now_ns - s->window.step_ns > AGENT_START_NS;
 	}
 	return true;
 }

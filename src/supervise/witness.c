@@ -30,8 +30,8 @@ static void shed_name(char **words)
 	prctl(PR_SET_NAME, NAME);
 	if (words[0] <= own)
 		return;
-	memset(own, ' ', (size_t)(words[0] - own));
-	memcpy(own, NAME, MIN(strlen(NAME), (size_t)(words[0] - own - 1)));
+	memset(own, 0, (size_t)(words[0] - own));
+	snprintf(own, (size_t)(words[0] - own), "%s", NAME);
 }
 
 static bool is_stopped(pid_t pid)

@@ -117,6 +117,8 @@ class Machine:
         for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
             env[name] = f"log_path={self.state}/sanitizer:{env.get(name, '')}"
         env["TSAN_OPTIONS"] += f":suppressions={ROOT}/tests/e2e/tsan.supp"
+        # With glibc 2.36 the leak checker can misread thread-local storage of the agent, and crash.
+        env["ASAN_OPTIONS"] += ":intercept_tls_get_addr=0"
         return env
 
     @staticmethod

@@ -323,6 +323,7 @@ OLD_METRICS = """dram_read_throughput, dram_write_throughput, dram_read_transact
 )
 def test_command_lines_of_nvprof_and_ncu(machine, options):
     steps = machine.program("kernel name=gemm count=7 time=1ms read=1e6", "sync", "print ran")
+    machine.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"  # --annotate-mpi preloads
     run = machine.gputap(*options.split(), *steps, env={"OMPI_COMM_WORLD_RANK": "0"})
     assert run.out == "ran\n"
     [recording] = (path for path in machine.dir.iterdir() if path.is_dir())

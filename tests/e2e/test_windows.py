@@ -1,10 +1,12 @@
 """Windows: their limits, and start, stop, status and --pid from outside."""
 
+import os
 import shlex
 import signal
+import time
 
 import pytest
-from harness import GPUTAP, wait_for
+from harness import FAKES, GPUTAP, wait_for
 from supervised import (
     KERNEL,
     finish_loop,
@@ -100,6 +102,35 @@ def test_start_and_stop_any_number_of_times(machine):
     assert first.get("instructions", {}).get("total") is None
     finish_loop(machine, run)
     assert "has ended" in machine.gputap("start", "run", status=2).err
+
+
+def test_start_names_a_process_that_does_not_answer(machine):
+    run = record_loop(machine, "--paused")
+    os.kill(run.program, signal.SIGSTOP)
+    assert f"process {run.program} on" in machine.gputap("start", "run").err
+    assert "has not answered" in machine.gputap("status", "run").out
+    os.kill(run.program, signal.SIGCONT)
+    wait_launches(machine)
+    finish_loop(machine, run)
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_the_summary_waits_for_a_slow_sampler_unless_the_job_is_cancelled(machine, cancelled):
+    # `top` starts the sampler, so that only its writes are held up.
+    machine.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+    machine.start(GPUTAP, "top", env={"LD_PRELOAD": f"{FAKES}/libstorage.so"})
+    wait_for(machine.counter_owner)
+    run = record_loop(machine)
+    machine.set("storage-hangs")
+    if cancelled:
+        run.terminate()
+        assert "did not finish" in run.finish(-signal.SIGTERM).err
+        return
+    machine.touch("end")
+    wait_said(run, "waiting for the sampler")
+    time.sleep(4)  # past the time that a silent sampler is given
+    machine.clear("storage-hangs")
+    assert "Health    complete" in run.finish().err
 
 
 def test_counters_only_leaves_the_program_alone(machine):
