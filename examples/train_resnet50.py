@@ -19,8 +19,8 @@ STEPS_PER_TIMING = 10
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=100)
-    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--batch", type=int, default=256)
     parser.add_argument("--deterministic", action="store_true")
     parser.add_argument("--ranges", action="store_true")
     parser.add_argument("--emit-nvtx", action="store_true", help="a range for every operator")

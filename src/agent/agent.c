@@ -39,7 +39,8 @@ EXPORTED int InitializeInjection(void);
 static struct {
 	struct journal journal;
 	struct window window;
-	bool broken; /* the stream has ended */
+	bool broken;		      /* the stream has ended */
+	atomic_bool claimed, yielded; /* CUPTI, by and to the program's own profiler */
 	atomic_int exit_status;
 	atomic_bool working, stop_called;
 	atomic_bool unanswered; /* the last cudaProfilerStart opened no window */
@@ -70,6 +71,10 @@ static void work_once(void)
 	if (!agent.broken && spool_check(agent.journal.spool, &err) < 0) {
 		agent.broken = true;
 		link_say(MESSAGE_WRITE_FAILED, (uint32_t)w->record.number, err.text);
+	}
+	if (agent.claimed && !agent.yielded) {
+		window_yield(w);
+		agent.yielded = true;
 	}
 	follow_wish();
 	devices_poll();
@@ -171,6 +176,16 @@ static void on_profiler_call(bool start)
 	}
 }
 
+static void on_cupti_claimed(void)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + CHANGE_WAIT_NS;
+
+	agent.claimed = true;
+	bell_ring();
+	while (agent.working && !agent.yielded && clock_monotonic_ns() < deadline_ns)
+		clock_sleep_ns(HOLD_POLL_NS);
+}
+
 static int start_recording(const char *job_folder, const struct placement *placement,
 			   const struct message *wish, struct error *err)
 {
@@ -178,7 +193,8 @@ static int start_recording(const char *job_folder, const struct placement *place
 	static char named_cupti[PATH_MAX]; /* the program may change its environment */
 	struct tracer_setup setup = { .features = process_features(),
 				      .named_cupti = named_cupti,
-				      .profiler_called = on_profiler_call };
+				      .profiler_called = on_profiler_call,
+				      .cupti_claimed = on_cupti_claimed };
 	pthread_t worker;
 	int rc = cuda_load(err);
 

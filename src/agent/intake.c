@@ -8,6 +8,7 @@
 #include "agent/journal.h"
 #include "agent/process.h"
 #include "agent/ranges.h"
+#include "agent/tracer.h"
 #include "base/clock.h"
 #include "nvidia/activity.h"
 
@@ -23,6 +24,9 @@
 #define FORCE_WHEN_BLIND_NS (10 * NS_PER_S)
 #define FORCE_WHEN_HIDING_NS (60 * NS_PER_S)
 
+/* CUPTI stamps launches in order. With more than a stream can queue behind one, some have ended. */
+#define QUEUE_DEPTH 4096
+
 /* One round over the buffers. */
 struct round {
 	struct intake *in;
@@ -31,8 +35,8 @@ struct round {
 	int64_t now_ns;
 	int64_t own_thread; /* whose CUDA calls are not the program's */
 	int64_t pending, pending_stream;
-	bool pending_elsewhere; /* on another stream than the oldest */
-	bool named;		/* in->running was set in this round */
+	int64_t pending_elsewhere; /* on another stream than the oldest */
+	bool named;		   /* in->running was set in this round */
 };
 
 static struct buffer_use uses[BUFFERS_MAX];
@@ -98,6 +102,8 @@ static void take_launch(struct round *round, struct activity *record)
 	struct batch *batch = &round->journal->batch;
 	struct intake *in = round->in;
 
+	if (record->shape.graph)
+		tracer_note_graphs();
 	record->shape.gpu = devices_gpu(record->device);
 	if (!record->shape.gpu)
 		return;
@@ -142,7 +148,8 @@ static void note_pending(struct round *round, const struct activity *record)
 		return;
 	if (!round->named)
 		round->pending_stream = record->shape.stream;
-	round->pending_elsewhere |= record->shape.stream != round->pending_stream;
+	round->pending_elsewhere +=
+		!record->shape.graph && record->shape.stream != round->pending_stream;
 	name_running(round, record);
 }
 
@@ -201,6 +208,7 @@ static bool must_force(const struct round *round, int64_t oldest_ns)
 	return lent > BUFFERS_USUAL ||
 	       (lent > BUFFERS_USUAL * 3 / 4 && stalled_ns > FORCE_WHEN_FULL_NS) ||
 	       (lent && !activity_can_peek() && stalled_ns > FORCE_WHEN_BLIND_NS) ||
+	       (round->pending_elsewhere > QUEUE_DEPTH && stalled_ns > FORCE_WHEN_FULL_NS) ||
 	       (round->pending_elsewhere && stalled_ns > FORCE_WHEN_HIDING_NS);
 }
 
@@ -245,6 +253,8 @@ static bool collect_once(struct intake *in, struct journal *j, enum intake_effor
 			break;
 	}
 	dropped = activity_take_dropped();
+	if (dropped || effort == INTAKE_FORCED)
+		tracer_lose_track();
 	if (dropped)
 		journal_loss(j, GAP_DROPPED, MIN(in->collected_ns, oldest_ns), (int64_t)dropped,
 			     "launches came faster than they could be recorded");

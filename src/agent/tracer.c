@@ -48,6 +48,8 @@ static struct {
 	int64_t retry_at_ns, retry_period_ns;
 	_Atomic enum detach_state detach;
 	atomic_bool tracing, gated, launches_wanted;
+	atomic_bool graphs_traced; /* since CUPTI was attached */
+	bool lost_track;
 	pthread_mutex_t
 		watch_lock; /* orders activity_watch with changes of `tracing` and `gated` */
 	struct buffer_use uses[BUFFERS_MAX];
@@ -61,7 +63,7 @@ static bool has(enum agent_feature feature)
 /* A graph launched after CUPTI was finalized and attached again crashes older releases. */
 bool tracer_stays(void)
 {
-	return has(FEATURE_PROFILER_API) || has(FEATURE_WHOLE_GRAPHS) ||
+	return tracer.lost_track || has(FEATURE_PROFILER_API) || has(FEATURE_WHOLE_GRAPHS) ||
 	       activity_version() < ACTIVITY_VERSION_12_6;
 }
 
@@ -176,6 +178,14 @@ static void on_give_back(uint8_t *buffer, size_t valid_size)
 		buffers_give_back(buffer, valid_size);
 }
 
+/* Our kinds go off as we step aside, after which finalizing would break the graphs we traced. */
+static bool on_claim(void)
+{
+	if (process_is_ours())
+		tracer.setup.cupti_claimed();
+	return !tracer.graphs_traced;
+}
+
 static const struct activity_hooks hooks = {
 	.lend = on_lend,
 	.give_back = on_give_back,
@@ -220,6 +230,7 @@ static int attach(struct error *err)
 	rc = activity_attach(&hooks, err);
 	if (rc < 0)
 		return rc;
+	activity_guard(on_claim);
 	tracer.state = TRACER_IDLE;
 	set_watch(false, false);
 	return 0;
@@ -251,7 +262,7 @@ static bool disarm(void)
 		return false;
 	if (tracer.detach == DETACH_DONE) {
 		tracer.state = TRACER_DETACHED;
-		tracer.gated = false;
+		tracer.gated = tracer.graphs_traced = false;
 		buffers_release();
 	}
 	tracer.detach = DETACH_NONE;
@@ -318,8 +329,16 @@ static void discard_records(void)
 	size_t count = buffers_list(tracer.uses);
 
 	for (size_t i = 0; i < count; i++) {
-		if (tracer.uses[i].returned)
-			buffers_recycle(&tracer.uses[i]);
+		const struct buffer_use *use = &tracer.uses[i];
+		struct activity record;
+		size_t offset = 0;
+
+		if (!use->returned)
+			continue;
+		while (!tracer.graphs_traced &&
+		       activity_next(use->buffer->bytes, use->valid_bytes, &offset, &record))
+			tracer.graphs_traced = record.shape.graph != 0;
+		buffers_recycle(use);
 	}
 }
 
@@ -336,14 +355,44 @@ void tracer_tend(void)
 		tracer.retry_at_ns = clock_monotonic_ns() + tracer.retry_period_ns;
 		tracer.retry_period_ns = MIN(2 * tracer.retry_period_ns, LAST_RETRY_NS);
 	}
-	if (detach == DETACH_NONE && buffers_lent())
+	if (detach != DETACH_NONE)
+		return;
+	if (buffers_lent())
 		activity_flush(false, NULL);
 	discard_records();
-	if (detach == DETACH_NONE && tracer.state == TRACER_LEAVING &&
-	    clock_monotonic_ns() >= tracer.retry_at_ns) {
+	if (tracer.state == TRACER_LEAVING && (tracer.lost_track || activity_take_dropped())) {
+		tracer.lost_track = true;
+		switch_kinds(0, KINDS_LAUNCHES, true, NULL);
+		set_watch(false, false);
+		tracer.state = TRACER_IDLE;
+	}
+	if (tracer.state == TRACER_LEAVING && clock_monotonic_ns() >= tracer.retry_at_ns) {
 		set_watch(false, true);
 		tracer.detach = DETACH_ARMED; /* only now: this thread has left CUPTI */
 	}
+}
+
+void tracer_lose_track(void)
+{
+	tracer.lost_track = true;
+}
+
+void tracer_note_graphs(void)
+{
+	tracer.graphs_traced = true;
+}
+
+void tracer_hand_over(void)
+{
+	if (disarm() && tracer.state != TRACER_DETACHED && tracer.state != TRACER_ABANDONED) {
+		switch_kinds(0, KINDS_LAUNCHES | (has(FEATURE_WHOLE_GRAPHS) ? KINDS_GRAPHS : 0),
+			     true, NULL);
+		set_watch(false, false);
+		activity_flush(true, NULL);
+		discard_records();
+		activity_unsubscribe();
+	}
+	tracer_abandon();
 }
 
 void tracer_abandon(void)

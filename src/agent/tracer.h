@@ -16,6 +16,7 @@ struct tracer_setup {
 	unsigned int features;		     /* enum agent_feature */
 	const char *named_cupti;	     /* or NULL */
 	void (*profiler_called)(bool start); /* on the program's thread, which it may hold */
+	void (*cupti_claimed)(void);	     /* likewise: its own profiler is starting */
 };
 
 /* Attaches at once if a feature needs that. Call it while CUDA starts, before any context. */
@@ -34,7 +35,14 @@ bool tracer_stays(void);
 void tracer_stop(void);
 void tracer_tend(void);
 
-/* The program's own profiler has taken CUPTI, or the process exits: never call it again. */
+/* A launch may be running that CUPTI has forgotten, so the GPU is never again known to be idle. */
+void tracer_lose_track(void);
+void tracer_note_graphs(void); /* a graph's launch has been traced */
+
+/* Leaves CUPTI to the program's own profiler, with nothing of ours in it. After tracer_stop. */
+void tracer_hand_over(void);
+
+/* CUPTI was taken from us, or the process exits: never call it again. */
 void tracer_abandon(void);
 
 /* From any thread: annotations need the launch calls' ids from now on, in every window. */

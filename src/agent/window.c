@@ -166,18 +166,24 @@ static void report_progress(struct window *w)
 }
 
 /* Our part of the window ends here. The samplers go on. */
-static void yield_to_program(struct window *w)
+static void end_for_program(struct window *w, int64_t end_ns)
+{
+	window_refuse(w, "the program started a profiler of its own, and CUPTI serves only one; "
+			 "counters go on");
+	w->traced = false;
+	w->record.end_ns = MAX(end_ns, w->record.start_ns);
+	w->record.reason = "the program started a profiler of its own";
+	put_record(w);
+}
+
+/* It came by a way that we could not see, so the last launches went with it. */
+static void note_takeover(struct window *w)
 {
 	annotations_stop(w->journal);
 	tracer_abandon();
-	window_refuse(
-		w, "the program started a profiler of its own, which took CUPTI; counters go on");
 	journal_loss(w->journal, GAP_DROPPED, w->intake.progress_ns, 0,
 		     "the program's own profiler took CUPTI");
-	w->traced = false;
-	w->record.end_ns = MAX(w->intake.last_end_ns, w->record.start_ns);
-	w->record.reason = "the program's own profiler took CUPTI";
-	put_record(w);
+	end_for_program(w, w->intake.last_end_ns);
 }
 
 const char *window_tick(struct window *w)
@@ -191,7 +197,7 @@ const char *window_tick(struct window *w)
 		quiet = w->intake.launches == w->recorded_launches;
 		w->recorded_launches = w->intake.launches;
 		if (w->intake.taken_over)
-			yield_to_program(w);
+			note_takeover(w);
 	}
 	/* Writing as soon as the program pauses leaves less for an _exit or a kill to lose. */
 	if ((quiet && j->batch.launches.n) ||
@@ -247,7 +253,7 @@ static int64_t finish_tracing(struct window *w, enum window_end end)
 {
 	struct intake *in = &w->intake;
 	int64_t end_ns = now(w);
-	bool drained = false;
+	bool drained = false, stays = tracer_stays();
 
 	if (end != END_EXIT) {
 		tracer_stop();
@@ -256,7 +262,7 @@ static int64_t finish_tracing(struct window *w, enum window_end end)
 			end_ns = now(w);
 		}
 		/* While the kinds stay on, records keep coming and only time can end the window. */
-		if (!tracer_stays())
+		if (!stays)
 			in->until_ns = end_ns;
 		w->phase = WINDOW_CLOSING;
 		drained = drain(w);
@@ -272,7 +278,7 @@ static int64_t finish_tracing(struct window *w, enum window_end end)
 		return in->last_end_ns;
 	if (!drained && !w->exiting)
 		give_up_on_running(w);
-	return tracer_stays() ? MAX(end_ns, in->last_end_ns) : end_ns;
+	return stays ? MAX(end_ns, in->last_end_ns) : end_ns;
 }
 
 void window_close(struct window *w, enum window_end end, const char *reason)
@@ -296,4 +302,13 @@ void window_close(struct window *w, enum window_end end, const char *reason)
 		link_say(MESSAGE_CLOSED, (uint32_t)w->record.number, "");
 	}
 	w->phase = WINDOW_CLOSED;
+}
+
+void window_yield(struct window *w)
+{
+	if (w->phase == WINDOW_OPEN && w->traced) {
+		end_for_program(w, finish_tracing(w, END_WISHED));
+		w->phase = WINDOW_OPEN;
+	}
+	tracer_hand_over();
 }

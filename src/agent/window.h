@@ -46,5 +46,8 @@ const char *window_tick(struct window *w);
 
 void window_close(struct window *w, enum window_end end, const char *reason);
 
+/* Stops tracing for good, because the program's own profiler wants CUPTI. */
+void window_yield(struct window *w);
+
 /* Says, once for each cause, that launches are not recorded. */
 void window_refuse(struct window *w, const char *cause);

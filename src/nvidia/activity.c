@@ -112,6 +112,7 @@ int activity_load(const char *path, struct error *err)
 	activity_api.cuptiGetVersion(&version);
 	if (version < ACTIVITY_VERSION_11_1)
 		return error_say(err, ENOSYS, "%s is older than CUPTI 11.1", path);
+	activity_api.handle = handle;
 	state.version = version;
 	snprintf(state.path, sizeof(state.path), "%s", path);
 	return 0;
@@ -298,6 +299,11 @@ size_t activity_take_dropped(void)
 
 	activity_api.cuptiActivityGetNumDroppedRecords(NULL, 0, &count);
 	return count;
+}
+
+void activity_unsubscribe(void)
+{
+	activity_api.cuptiUnsubscribe(state.subscriber);
 }
 
 void activity_finalize(void)

@@ -1,10 +1,11 @@
-/* activity_api.h: the loaded CUPTI's functions, shared by activity.c and activity_record.c. */
+/* activity_api.h: the loaded CUPTI's functions, shared by the activity*.c files. */
 #pragma once
 #include <cupti.h>
 
 #include "nvidia/library.h"
 
 struct activity_api {
+	void *handle;
 	FUNCTION(cuptiGetVersion);
 	FUNCTION(cuptiGetResultString);
 	FUNCTION(cuptiSubscribe);

@@ -207,14 +207,17 @@ def test_cupti_is_not_finalized_while_a_kernel_runs(machine):
     assert "cuptiFinalize" not in machine.calls(pid) and "endless" in warnings(machine)
 
 
-@pytest.mark.parametrize("step", ["trace", "finalize"])
-def test_the_programs_own_profiler_takes_over(machine, step):
-    busy = ("until go", "kernel name=k time=1ms read=1e6", "sync", "end")
-    run = start(machine, "kernel name=k", "subscribe", step, *busy)
-    wait_for(lambda: "profiler of its own" in run.err, "gputap to say why it stops tracing")
-    machine.touch("go")
-    run.finish()
-    assert machine.report("run")["totals"]["dram_read_bytes"]["total"] > 0
+@pytest.mark.parametrize("step", ["subscribe", "trace", "finalize"])
+def test_the_programs_own_profiler_comes_first(machine, step):
+    work = ("replay 0 count=50", "sync")
+    graph = ("graph 0", "kernel name=k time=1ms read=1e6", "end")
+    run = record(machine, *graph, *work, step, *work, "finalize", *work)
+    assert run.out == ("subscribe 0\n" if step == "subscribe" else "")
+    assert "profiler of its own" in run.err and counts(machine) == {"k": 50}
+    report = machine.report("run")
+    assert report["totals"]["dram_read_bytes"]["total"] == pytest.approx(150e6, rel=1e-3)
+    read = report["kernels"][0]["metrics"]["dram_read_bytes"]["per_launch"]
+    assert read == pytest.approx(1e6, rel=0.02) and report["health"]["complete"]
 
 
 def test_work_belongs_to_the_range_that_launched_it(machine):

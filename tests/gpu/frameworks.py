@@ -32,7 +32,6 @@ def jax_training(profile=None):
     if profile:
         with jax.profiler.trace(profile):
             train()
-        time.sleep(5)
         train()
     print("done")
 
@@ -50,7 +49,7 @@ def torch_profiler(when):
         multiply(1)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         multiply(0.5)
-    multiply(5 if when == "later" else 1)
+    multiply(0.5)
     kernels = sum(event.device_type.name == "CUDA" for event in profile.events())
     print(json.dumps({"own_kernels": kernels}))
 

@@ -8,8 +8,9 @@ import pytest
 
 
 def window_seconds(gpu):
-    (window,) = gpu.report("run")["windows"]
-    return window["start_ns"] / 1e9, window["end_ns"] / 1e9
+    report = gpu.report("run")
+    (window,) = report["windows"]
+    return [(report["job"]["start_ns"] + max(window[key], 0)) / 1e9 for key in ("from_ns", "to_ns")]
 
 
 def around_window(gpu, rows, key):
@@ -125,6 +126,7 @@ def test_the_programs_own_profiler(gpu, program):
     run = gpu.gputap("-o", "run", *gpu.frameworks, *program)
     report = gpu.report("run")
     gpu.figure(f"{run.out.strip()}; {json.dumps(report['health']['warnings'])}")
+    assert all(result["own_kernels"] > 0 for result in run.results)
     assert report["totals"]["l2_sectors"]["total"] > 0
     assert any("profiler" in warning for warning in report["health"]["warnings"])
 

@@ -89,8 +89,14 @@ READER(reader_b)
 READER(reader_c)
 READER(resident)
 READER(hit_none)
-READER(hit_half)
 READER(hit_all)
+
+/* Reads each slice twice while it is in L2, and the slices together are far larger than L2. */
+extern "C" __global__ void hit_half(uint4 *data, size_t slice_bytes, int slices)
+{
+	for (int slice = 0; slice < slices; slice++)
+		read_bytes(data + slice * (slice_bytes / 16), slice_bytes, 2);
+}
 
 extern "C" __global__ void empty()
 {
@@ -262,14 +268,14 @@ static void evict(char **)
 	}
 }
 
-/* hits ROUNDS: hit_half rereads slices that fit in L2, but never the same one twice in a row. */
+/* hits ROUNDS */
 static void hits(char **arguments)
 {
 	uint4 *large = allocate(4 * GIB), *small = allocate(8 * MIB);
 
 	for (int i = 0; i < atoi(arguments[0]); i++) {
 		hit_none<<<1056, THREADS>>>(large, GIB, 1);
-		hit_half<<<1056, THREADS>>>(large + (GIB + i % 256 * 12 * MIB) / 16, 12 * MIB, 2);
+		hit_half<<<1056, THREADS>>>(large + GIB / 16, 1056 * THREADS * 16 * 2, 100);
 		hit_all<<<1056, THREADS>>>(small, 8 * MIB, 100);
 	}
 }
