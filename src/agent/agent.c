@@ -61,6 +61,8 @@ static void follow_wish(void)
 		window_close(w, END_WISHED, wish.text);
 	if (w->phase == WINDOW_CLOSED && wanted && wish.window > w->record.number && !w->exiting)
 		window_open(w, &wish, true);
+	if (!(wish.flags & WISH_NEVER_TRACE))
+		tracer_prepare();
 }
 
 static void work_once(void)

@@ -26,4 +26,3 @@ void gate_arm(void);
 /* Waits briefly for the threads that are inside; one that waits for the GPU may stay there. */
 void gate_close(void);
 void gate_open(void);
-bool gate_has_parked(void); /* any thread, since it closed */

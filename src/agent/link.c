@@ -42,7 +42,7 @@ static void lose_supervisor(void)
 {
 	pthread_mutex_lock(&line.lock);
 	line.lost = true;
-	line.wish.flags &= WISH_EXCLUDED;
+	line.wish.flags = (line.wish.flags & WISH_EXCLUDED) | WISH_NEVER_TRACE;
 	snprintf(line.wish.text, sizeof(line.wish.text), "gputap was stopped");
 	pthread_cond_broadcast(&line.changed);
 	pthread_mutex_unlock(&line.lock);

@@ -25,6 +25,8 @@
 #define LAST_RETRY_NS (30 * NS_PER_S)
 #define DISARM_WAIT_NS (2 * NS_PER_S)
 
+#define RESIDENT_FEATURES (FEATURE_STAY_ATTACHED | FEATURE_PROFILER_API | FEATURE_WHOLE_GRAPHS)
+
 enum tracer_state {
 	TRACER_DETACHED,
 	TRACER_IDLE, /* attached for good, with the kinds off */
@@ -49,21 +51,21 @@ static struct {
 	_Atomic enum detach_state detach;
 	atomic_bool tracing, gated, launches_wanted;
 	atomic_bool graphs_traced; /* since CUPTI was attached */
-	bool lost_track;
+	bool lost_track, prepared;
 	pthread_mutex_t
 		watch_lock; /* orders activity_watch with changes of `tracing` and `gated` */
 	struct buffer_use uses[BUFFERS_MAX];
 } tracer;
 
-static bool has(enum agent_feature feature)
+static bool has(unsigned int feature)
 {
 	return tracer.setup.features & feature;
 }
 
-/* A graph launched after CUPTI was finalized and attached again crashes older releases. */
+/* In older releases, graphs are known to crash once CUPTI has been finalized and attached again. */
 bool tracer_stays(void)
 {
-	return tracer.lost_track || has(FEATURE_PROFILER_API) || has(FEATURE_WHOLE_GRAPHS) ||
+	return tracer.lost_track || has(RESIDENT_FEATURES) || devices_used() > 1 ||
 	       activity_version() < ACTIVITY_VERSION_12_6;
 }
 
@@ -119,8 +121,6 @@ static void try_detach(void)
 
 	gate_close();
 	safe = wait_for_idle_gpu(deadline_ns);
-	/* A parked thread may launch half of a collective, whose other half finalizing holds up. */
-	safe &= !gate_has_parked() || devices_used() <= 1;
 	gate_open();
 	if (safe)
 		activity_finalize();
@@ -243,10 +243,18 @@ int tracer_init(const struct tracer_setup *setup, struct error *err)
 	tracer = (__typeof__(tracer)){ .setup = *setup };
 	pthread_mutex_init(&tracer.watch_lock, NULL);
 	gate_init();
-	if (!has(FEATURE_PROFILER_API) && !has(FEATURE_WHOLE_GRAPHS))
+	if (!has(RESIDENT_FEATURES))
 		return 0;
 	rc = attach(err);
 	return rc == 0 && has(FEATURE_WHOLE_GRAPHS) ? activity_enable(KINDS_GRAPHS, err) : rc;
+}
+
+void tracer_prepare(void)
+{
+	if (tracer.state == TRACER_DETACHED && devices_used() > 1 && !tracer.prepared) {
+		tracer.prepared = true;
+		attach(NULL); /* a failure is said when a window meets it */
+	}
 }
 
 /* Takes CUPTI back from the program's threads. False if one of them still has it. */
@@ -360,7 +368,7 @@ void tracer_tend(void)
 	if (buffers_lent())
 		activity_flush(false, NULL);
 	discard_records();
-	if (tracer.state == TRACER_LEAVING && (tracer.lost_track || activity_take_dropped())) {
+	if (tracer.state == TRACER_LEAVING && (tracer_stays() || activity_take_dropped())) {
 		tracer.lost_track = true;
 		switch_kinds(0, KINDS_LAUNCHES, true, NULL);
 		set_watch(false, false);

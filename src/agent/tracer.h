@@ -23,6 +23,13 @@ struct tracer_setup {
 int tracer_init(const struct tracer_setup *setup, struct error *err);
 
 /*
+ * Attaching holds up launches until all running kernels have ended. Between the GPUs of one
+ * process, half a collective would then wait for ever. So this attaches, for good, once a second
+ * GPU is in use and before any can run. Call it on every tick while launches may yet be wanted.
+ */
+void tracer_prepare(void);
+
+/*
  * `late`: the program may be launching. *whole is set if every launch that has not finished yet is
  * being traced, as it is when tracing never really stopped.
  */

@@ -25,6 +25,7 @@ enum agent_feature {
 	FEATURE_RANGES = 8,	  /* NVTX ranges */
 	FEATURE_COLLECTIVES = 16, /* NCCL operations */
 	FEATURE_MPI = 32,
+	FEATURE_STAY_ATTACHED = 64, /* attach CUPTI as CUDA starts, and never detach */
 };
 
 enum message_type {
@@ -53,8 +54,9 @@ enum message_type {
 
 enum message_flag {
 	WISH_OPEN = 1,
-	WISH_TRACE = 2,	   /* with WISH_OPEN: record launches; unset under --counters-only */
-	WISH_EXCLUDED = 4, /* --ranks or --hosts leaves this process out: no stream, ever */
+	WISH_TRACE = 2,	      /* with WISH_OPEN: record launches; unset under --counters-only */
+	WISH_EXCLUDED = 4,    /* --ranks or --hosts leaves this process out: no stream, ever */
+	WISH_NEVER_TRACE = 8, /* no later window is expected to want launches */
 };
 
 struct message {

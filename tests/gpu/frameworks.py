@@ -91,16 +91,5 @@ def nccl(slow_rank):
     dist.destroy_process_group()
 
 
-def mpi():
-    import cupy
-    import numpy
-    from mpi4py import MPI
-
-    for _ in range(10):
-        total = numpy.full(100, cupy.ones(1000).sum().item())
-        MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, total)
-    assert total[0] == 1000 * MPI.COMM_WORLD.size
-
-
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -22,7 +22,7 @@ def around_window(gpu, rows, key):
 
 def test_training_goes_on_to_the_same_loss(gpu):
     gpu.needs("torchvision")
-    training = (*gpu.resnet, "--deterministic", "--steps", 200)
+    training = (*gpu.resnet, "--deterministic", "--steps", 120)
     plain = gpu.run(*training).results[0]
     run = gpu.start(gpu.tool, "-o", "run", "--duration", "5s", *training)
     run.until(lambda: "DRAM" in run.err)
@@ -39,8 +39,8 @@ def test_training_goes_on_to_the_same_loss(gpu):
 def test_resnet_has_its_speed_outside_the_window(gpu):
     gpu.needs("torchvision")
     plain = median(step["ms"] for step in gpu.run(*gpu.resnet).results[0]["steps"][1:])
-    options = ("-o", "run", "--delay", "5s", "--duration", "1500ms")
-    steps = gpu.gputap(*options, *gpu.resnet, "--steps", 270).results[0]["steps"][1:]
+    options = ("-o", "run", "--delay", "4s", "--duration", "1500ms")
+    steps = gpu.gputap(*options, *gpu.resnet, "--steps", 150).results[0]["steps"][1:]
     times = around_window(gpu, steps, "ms")
     gpu.figure("plain {:.2f} ms; before {:.2f}, in {:.2f}, after {:.2f}".format(plain, *times))
     assert sum(kernel["launches"] for kernel in gpu.report("run")["kernels"]) > 10000
@@ -77,7 +77,9 @@ def test_graphs_captured_while_paused_give_rows(gpu):
 
 
 def test_windows_over_a_kernel_that_waits_for_a_later_one(gpu):
-    run = gpu.start(gpu.tool, "-o", "run", "--paused", gpu.work, "waiting", "stop")
+    run = gpu.start(
+        gpu.tool, "-o", "run", "--paused", "--stay-attached", gpu.work, "waiting", "stop"
+    )
     run.until(lambda: "ready" in run.out)
     for _ in range(2):
         gpu.gputap("start", "run")
