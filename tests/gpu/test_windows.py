@@ -136,7 +136,8 @@ def test_the_programs_own_profiler(gpu, program):
 def cycle_windows(gpu, count, *churn):
     run = gpu.start(gpu.tool, "-o", "run", "--paused", "--quiet", gpu.work, "churn", "stop", *churn)
     run.until(lambda: run.out)
-    gpu.start(gpu.tool, "top")  # keeps the sampler alive, so that windows open at once
+    # A second recording keeps the sampler alive, so that windows open at once.
+    gpu.start(gpu.tool, "record", "--quiet", "-o", "other")
     marks = []
     for _ in range(count):
         gpu.gputap("start", "run")
