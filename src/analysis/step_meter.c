@@ -1,6 +1,7 @@
 #include "analysis/step_meter.h"
 
 #include <errno.h>
+#include <math.h>
 
 #include "base/macros.h"
 
@@ -60,14 +61,22 @@ static bool is_usual(const struct step_meter *m, int64_t duration_ns)
 	       USUAL_RATIO * (double)m->step.stream_launches >= (double)m->marker->launches;
 }
 
+static double oddness_ns(const struct step_meter *m, int64_t duration_ns)
+{
+	return fabs((double)duration_ns - m->marker->period_ns);
+}
+
 static int close_step(struct step_meter *m, int64_t end_ns)
 {
 	if (!is_usual(m, end_ns - m->step.start_ns)) {
 		m->left_out++;
 		return 0;
 	}
-	if (m->durations.count == 0)
-		m->first_ns = m->step.start_ns;
+	if (m->durations.count == 0 ||
+	    oddness_ns(m, end_ns - m->step.start_ns) < oddness_ns(m, m->typical_ns)) {
+		m->typical_start_ns = m->step.start_ns;
+		m->typical_ns = end_ns - m->step.start_ns;
+	}
 	time_split_add(&m->split, &m->activity.split, 1);
 	time_split_add(&m->split, &m->step.split_before, -1);
 	m->launches += m->step.launches;

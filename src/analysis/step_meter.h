@@ -28,9 +28,9 @@ struct step_meter {
 	struct time_split split; /* sum over the counted steps */
 	struct durations durations;
 	int64_t launches;
-	int64_t left_out;	   /* steps of warm-up, or with far more or fewer launches */
-	int64_t first_ns;	   /* where the first counted step begins */
-	VEC(struct step_gap) gaps; /* longest first, after step_meter_finish */
+	int64_t left_out; /* steps of warm-up, or with far more or fewer launches */
+	int64_t typical_start_ns, typical_ns; /* the step nearest to the mean period */
+	VEC(struct step_gap) gaps;	      /* longest first, after step_meter_finish */
 
 	struct activity activity;
 	struct intern gap_keys;

@@ -168,10 +168,15 @@ static bool pass_blame(struct stragglers *all, const struct rank_members *member
 			    !roots[member->digest - digests])
 				roots[member->digest - digests] = s->held_by ? s->held_by : s->late;
 	}
+	member = members->list.at;
 	vec_each (s, &all->list) {
 		const struct rank_digest *root = s->late ? roots[s->late - digests] : NULL;
+		/* A straggler that waits for the one whom it held up has only itself to blame. */
+		bool circular =
+			s->members == 2 && (member[0].digest == root || member[1].digest == root);
 
-		if (straggler_is_named(s) || !root || root == s->late)
+		member += s->members;
+		if (straggler_is_named(s) || !root || root == s->late || circular)
 			continue;
 		s->verdict = STRAGGLER_HELD;
 		s->held_by = root;

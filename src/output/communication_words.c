@@ -5,10 +5,23 @@
 #include "output/communication.h"
 #include "output/lane_output.h"
 #include "output/names.h"
+#include "output/text.h"
+
+#define NAME_COLUMNS 64
 
 static void add_rank(struct buf *out, const struct view *view, const struct rank_digest *digest)
 {
 	lane_label(out, view->job, (int)digest->id.process, (int)digest->id.gpu);
+}
+
+static void add_kernel(struct buf *out, const char *name)
+{
+	struct buf text = { 0 };
+
+	names_short(&text, name);
+	text_fit(out, buf_text(&text), NAME_COLUMNS);
+	out->failed |= text.failed;
+	buf_free(&text);
 }
 
 static void add_place(struct buf *out, const struct straggler *s)
@@ -36,7 +49,7 @@ static void add_cause(struct buf *out, const struct view *view, const struct str
 	}
 	for (size_t i = 0; i < s->kernel_count; i++) {
 		buf_add_text(out, i ? ", " : s->verdict == STRAGGLER_IDLE ? ". Also slower: " : "");
-		names_short(out, s->kernels[i].name);
+		add_kernel(out, s->kernels[i].name);
 		buf_printf(out, i ? " (%.1f%%)" : " (an extra %.1f%% of the time)",
 			   100 * s->kernels[i].share);
 	}
@@ -50,16 +63,16 @@ void communication_verdict(struct buf *out, const struct view *view, const struc
 							       : "Cannot look for a straggler in ");
 		add_place(out, s);
 		if (s->verdict == STRAGGLER_NONE)
-			buf_printf(out,
-				   ": none of its %zu ranks keeps the others waiting for %.0f%% of "
-				   "their time.",
-				   s->members, 100 * STRAGGLER_MIN_SHARE);
+			buf_printf(
+				out,
+				": none of its %zu ranks is lastingly %.0f%% slower than the rest.",
+				s->members, 100 * STRAGGLER_MIN_SHARE);
 		else
 			buf_printf(out, ": that takes 2 recorded ranks with %d collectives each.",
 				   RANK_MIN_COLLECTIVES);
 		return;
 	}
-	buf_add_text(out, "Straggler: ");
+	buf_add_text(out, s->verdict == STRAGGLER_HELD ? "Also late: " : "Straggler: ");
 	add_rank(out, view, s->late);
 	if (view->job->hosts.n > 1)
 		buf_printf(out, " on %s",

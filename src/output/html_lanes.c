@@ -18,7 +18,7 @@
 #define FULL 255 /* a bin that was busy throughout */
 #define MANY (-1)
 
-/* The GPUs' lanes and the hosts' are budgeted apart. */
+/* The hosts' lanes also get the bytes that the GPUs' leave. */
 static const struct side {
 	uint32_t types;
 	size_t max_bytes, max_bins;
@@ -49,8 +49,8 @@ struct painter {
 	struct intern *host_names; /* labels that follow the page's rows */
 	struct intern keys;
 	VEC(struct lane) lanes;
-	size_t bytes;	/* of all marks so far */
-	int64_t bin_ns; /* 0: a mark for each row */
+	size_t bytes, max_bytes; /* of all marks */
+	int64_t bin_ns;		 /* 0: a mark for each row */
 };
 
 static int find_lane(struct painter *p, const struct walk_item *item)
@@ -110,7 +110,7 @@ static void add_mark(struct painter *p, struct lane *lane, int label, const stru
 	int64_t start_ns = MAX(html_time_ns(p->page, item->start_ns), lane->written_ns);
 	size_t before = lane->marks.n;
 
-	if (p->bytes > p->side->max_bytes)
+	if (p->bytes > p->max_bytes)
 		return;
 	buf_add_varint(&lane->marks, (uint64_t)(start_ns - lane->written_ns));
 	buf_add_varint(&lane->marks,
@@ -216,7 +216,7 @@ static int paint(struct painter *p, struct error *err)
 	int rc = each_row(p, add_mark, err);
 	size_t bins;
 
-	if (rc < 0 || p->bytes <= p->side->max_bytes)
+	if (rc < 0 || p->bytes <= p->max_bytes)
 		return rc;
 	bins = MAX(MIN(p->side->max_bins / p->lanes.n, MAX_BINS), 1);
 	p->bin_ns = html_bin_ns(p->page, bins);
@@ -227,8 +227,11 @@ static int paint(struct painter *p, struct error *err)
 			return error_no_memory(err);
 	}
 	rc = each_row(p, add_to_bins, err);
-	vec_each (lane, &p->lanes)
+	p->bytes = 0;
+	vec_each (lane, &p->lanes) {
 		write_bins(p, lane);
+		p->bytes += lane->marks.n;
+	}
 	return rc;
 }
 
@@ -266,15 +269,19 @@ int html_add_lanes(json_t *data, const struct html *p, struct error *err)
 {
 	json_t *lanes = json_array(), *names = json_array();
 	struct intern host_names = { 0 };
+	size_t spare_bytes = 0;
 	int rc = 0;
 
-	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(sides); i++)
+	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(sides); i++) {
+		struct painter painter = { .page = p,
+					   .side = &sides[i],
+					   .host_names = &host_names,
+					   .max_bytes = sides[i].max_bytes + spare_bytes };
+
 		if (p->job->types & sides[i].types)
-			rc = add_side(&lanes,
-				      &(struct painter){ .page = p,
-							 .side = &sides[i],
-							 .host_names = &host_names },
-				      err);
+			rc = add_side(&lanes, &painter, err);
+		spare_bytes = painter.max_bytes - MIN(painter.bytes, painter.max_bytes);
+	}
 	for (size_t i = 0; i < intern_count(&host_names); i++)
 		json_push(&names, html_text(intern_key(&host_names, i), NAMES_SHORT_BYTES));
 	intern_free(&host_names);

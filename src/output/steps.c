@@ -47,8 +47,10 @@ static void add_description(struct buf *out, const struct view *view, const stru
 	buf_add_text(&text, "In ");
 	lane_label(&text, view->job, part->process, part->gpu);
 	if (part->marker) {
-		buf_printf(&text, " a step has %.0f launches and begins with ",
-			   (double)part->launches / (double)part->count);
+		int64_t launches = (part->launches + part->count / 2) / part->count;
+
+		buf_printf(&text, " a step has %s launch%s and begins with ",
+			   page_count(launches).text, launches == 1 ? "" : "es");
 		view_name(&text, view, part->marker);
 		buf_printf(&text, ". It takes %s to %s, median %s.", units_time(part->min_ns).text,
 			   units_time(part->max_ns).text, units_time(part->median_ns).text);
@@ -151,14 +153,15 @@ static json_t *part_json(const struct view *view, const struct steps_part *part)
 
 	for (size_t i = 0; i < part->gap_count; i++)
 		json_push(&gaps, gap_json(view, &part->gaps[i]));
-	own = json_pack("{sI sI so so so so so so so}", "steps", (json_int_t)part->count,
+	own = json_pack("{sI sI so so so so so so so so}", "steps", (json_int_t)part->count,
 			"left_out", (json_int_t)part->left_out, "begins_with",
 			part->marker ? lane_json_kernel(view, part->marker) : json_null(),
-			"first_ns", step_time(part, (double)(part->first_ns - view->job->start_ns)),
-			"median_ns", step_time(part, part->median_ns), "min_ns",
-			step_time(part, part->min_ns), "max_ns", step_time(part, part->max_ns),
-			"launches", json_of_number((double)part->launches / (double)divisor),
-			"gaps", gaps);
+			"typical_start_ns",
+			step_time(part, (double)(part->typical_start_ns - view->job->start_ns)),
+			"typical_ns", step_time(part, (double)part->typical_ns), "median_ns",
+			step_time(part, part->median_ns), "min_ns", step_time(part, part->min_ns),
+			"max_ns", step_time(part, part->max_ns), "launches",
+			json_of_number((double)part->launches / (double)divisor), "gaps", gaps);
 	return lane_json_join(lane_json_join(lane_json(view->job, part->process, part->gpu),
 					     lane_json_split(&part->split, divisor)),
 			      own);

@@ -128,7 +128,8 @@ static struct steps_part describe(const struct study *s)
 		.marker = m->marker ? intern_key(names, (size_t)m->marker->name) : NULL,
 		.count = m->durations.count,
 		.left_out = m->left_out,
-		.first_ns = m->first_ns,
+		.typical_start_ns = m->typical_start_ns,
+		.typical_ns = m->typical_ns,
 		.median_ns = durations_quantile(&m->durations, 0.5),
 		.min_ns = (double)m->durations.min_ns,
 		.max_ns = (double)m->durations.max_ns,
@@ -182,7 +183,8 @@ static bool is_listed(int gpu, const int *gpus, size_t count)
 	return !gpus;
 }
 
-int steps_build(struct steps **out, const struct job *job, struct span span, const int *gpus, size_t gpu_count, struct error *err)
+int steps_build(struct steps **out, const struct job *job, struct span span, const int *gpus,
+		size_t gpu_count, struct error *err)
 {
 	struct steps *steps = calloc(1, sizeof(*steps));
 	int rc = steps ? 0 : error_no_memory(err);
@@ -190,7 +192,9 @@ int steps_build(struct steps **out, const struct job *job, struct span span, con
 	for (size_t process = 0; process < job->processes.n; process++)
 		vec_each (gpu, &job->processes.at[process].gpus)
 			if (rc == 0 && is_listed(*gpu, gpus, gpu_count))
-				rc = add_part(steps, job, (struct walk_query){ 0, span, *gpu, (int)process }, err);
+				rc = add_part(steps, job,
+					      (struct walk_query){ 0, span, *gpu, (int)process },
+					      err);
 	if (rc < 0)
 		steps_free(steps);
 	else

@@ -20,7 +20,7 @@ struct steps_part {
 	int process, gpu;
 	const char *marker; /* the launch that begins a step; NULL if nothing repeats */
 	int64_t count, left_out;
-	int64_t first_ns;
+	int64_t typical_start_ns, typical_ns; /* of one step, to look at */
 	double median_ns, min_ns, max_ns;
 	/* Sums over the counted steps, or over all of the time if nothing repeats. */
 	int64_t launches;
@@ -35,5 +35,6 @@ struct steps {
 };
 
 /* Of the GPUs listed, or of all if `gpus` is NULL. */
-int steps_build(struct steps **out, const struct job *job, struct span span, const int *gpus, size_t gpu_count, struct error *err);
+int steps_build(struct steps **out, const struct job *job, struct span span, const int *gpus,
+		size_t gpu_count, struct error *err);
 void steps_free(struct steps *s); /* accepts NULL */

@@ -242,6 +242,24 @@ static void a_receiver_is_no_straggler(void **state)
 	assert_int_equal(finish()->verdict, STRAGGLER_NONE);
 }
 
+static void a_straggler_does_not_make_its_only_peer_late(void **state)
+{
+	struct collective_record send = { .operation = "Send", .communicator = 1, .ranks = 2 };
+	const struct straggler *s;
+
+	(void)state;
+	begin(2, true, true);
+	for (int step = 0; step < 20; step++) {
+		run(0, SEND_RECV, 13 * NS_PER_MS, &send, 1);
+		run(1, SEND_RECV, 18 * NS_PER_MS, &send, 1);
+		compute(1, 60 * NS_PER_MS);
+		all_reduce(2, 0, 1, 2);
+	}
+	s = finish();
+	assert_true(s[0].verdict == STRAGGLER_KERNEL && s[0].late->id.rank == 1);
+	assert_int_equal(s[1].verdict, STRAGGLER_NONE);
+}
+
 static void bandwidth_leaves_out_the_wait(void **state)
 {
 	struct collectives all = { 0 };
@@ -347,6 +365,7 @@ int main(void)
 		cmocka_unit_test(a_few_collectives_give_no_verdict),
 		cmocka_unit_test(blame_passes_through_communicators),
 		cmocka_unit_test(a_receiver_is_no_straggler),
+		cmocka_unit_test(a_straggler_does_not_make_its_only_peer_late),
 		cmocka_unit_test(bandwidth_leaves_out_the_wait),
 		cmocka_unit_test(grouped_calls_share_their_kernel),
 		cmocka_unit_test(clocks_align_when_windows_open_apart),

@@ -125,7 +125,8 @@ function findTopKernel() {
     if (row.kind !== "rest") times.set(row.name, (times.get(row.name) ?? 0) + row.timeNs);
   const [name, timeNs] = [...times].sort((a, b) => b[1] - a[1])[0] ?? [];
   const sizes = data.rows.filter((row) => row.name === name);
-  if (!sizes.length) return null;
+  // The time of an NCCL kernel is mostly waiting, which the step shows.
+  if (!sizes.length || sizes[0].kind === "nccl") return null;
   const known = sizes.filter((row) => rowValue(row, "dram_bandwidth") >= 0);
   const rate =
     known.reduce((sum, row) => sum + rowValue(row, "dram_bandwidth") * row.timeNs, 0) /
@@ -147,9 +148,10 @@ function findTopKernel() {
 function findBottleneck() {
   /** @type {Map<string, number>} */
   const times = new Map();
-  for (const { verdict, timeNs } of data.rows)
-    if (verdict) times.set(verdict, (times.get(verdict) ?? 0) + timeNs);
+  for (const { kind, verdict, timeNs } of data.rows)
+    if (verdict && kind === "kernel") times.set(verdict, (times.get(verdict) ?? 0) + timeNs);
   const shares = [...times]
+    .filter(([, ns]) => ns >= kernelTimeNs() / 200)
     .sort((a, b) => b[1] - a[1])
     .map(([verdict, ns]) => [formatShare(ns, kernelTimeNs()), verdict]);
   // Where most kernels have no verdict, the rest would mislead.

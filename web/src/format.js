@@ -89,13 +89,14 @@ export function formatMetric(value, metric) {
 }
 
 /**
- * The unit stands once where both ends have the same.
+ * The unit stands once where both ends have the same. A range of no width is left blank.
  * @param {number | null} low
  * @param {number | null} high
  * @param {string} unit
  */
 export function formatRange(low, high, unit) {
   const [from, to] = [formatValue(low, unit), formatValue(high, unit)];
+  if (from === to) return "";
   const suffix = to.replace(/^[\d.]+/, "");
   const digits = from.match(/^[\d.]+/)?.[0];
   return `${digits && (low === 0 || from === digits + suffix) ? digits : from} – ${to}`;

@@ -26,7 +26,7 @@ export const laneViews = [];
  */
 export function useColor(context, label, lit) {
   context.fillStyle = labelColors[label];
-  context.globalAlpha = state.row < 0 || lit ? 1 : DIMMED;
+  context.globalAlpha = state.row < 0 || lit || label >= data.rows.length ? 1 : DIMMED;
 }
 
 /**

@@ -22,8 +22,9 @@ function mountHeader() {
     counted(launches, "launch", "launches") + (data.filtered ? " that match --kernels" : ""),
   ];
   const health = healthInBrief();
-  document.title = `${data.title} · gputap`;
-  fill(byId("title"), data.title).title = data.title;
+  const withoutFolders = data.title.replace(/(^| )\/\S*\/(?=\S)/g, "$1");
+  document.title = `${withoutFolders} · gputap`;
+  fill(byId("title"), withoutFolders).title = data.title;
   fill(byId("subtitle"), facts.join(" · "));
   fill(byId("health"), health.text).className = health.tone;
   byId("health").addEventListener("click", () => update({ tab: "Health" }));

@@ -30,6 +30,7 @@ const LONGER_TITLES = new Map([
   ["dram_pct_of_peak", "DRAM of peak"],
   ["l2_bandwidth", "L2 traffic"],
   ["tensor_active", "Tensor"],
+  ["occupancy", "Occupancy"],
 ]);
 for (const metric of data.metrics) {
   const words = metric.meaning

@@ -5,7 +5,8 @@ import { data, labelColors, rowValue } from "./model.js";
 import { update } from "./state.js";
 
 const ROOF_BOX = { width: 900, height: 400, left: 90, right: 880, top: 15, bottom: 355 };
-const MAX_DECADES = 5;
+const FAINTEST_FLOPS = 1e-4; // of the highest
+const LEAST_TENSOR_USE = 5; // percent; less may be the neighbours' work
 const MAX_DOTS = 200;
 
 /** @param {string} metric that gives FLOP/s */
@@ -14,8 +15,10 @@ function rooflineDots(metric) {
     const flops = rowValue(row, metric);
     return { index, row, flops, intensity: flops / rowValue(row, "dram_bandwidth") };
   });
+  const faint = FAINTEST_FLOPS * Math.max(0, ...dots.map(({ flops }) => flops || 0));
   return dots
-    .filter(({ intensity }) => intensity > 0 && Number.isFinite(intensity))
+    .filter(({ flops, intensity }) => flops > faint && Number.isFinite(intensity))
+    .filter(({ row }) => metric === "flops" || rowValue(row, "tensor_active") >= LEAST_TENSOR_USE)
     .slice(0, MAX_DOTS);
 }
 
@@ -31,19 +34,21 @@ function rooflinePeaks() {
 }
 
 /**
- * A logarithmic axis over whole decades. Values far below the rest lie on its edge.
- * @param {number[]} values
+ * A logarithmic axis. Values above it lie on its edge.
+ * @param {number} lowest
+ * @param {number} highest
  * @param {number} from
  * @param {number} to
  */
-function logAxis(values, from, to) {
-  const last = Math.floor(Math.log10(Math.max(...values))) + 1;
-  const first = Math.max(Math.floor(Math.log10(Math.min(...values))), last - MAX_DECADES);
+function logAxis(lowest, highest, from, to) {
+  const first = Math.floor(Math.log10(lowest));
+  const decades = Math.log10(highest) - first;
   return {
-    ticks: Array.from({ length: last - first + 1 }, (_, i) => 10 ** (first + i)),
+    lowest: 10 ** first,
+    highest,
+    ticks: Array.from({ length: Math.floor(decades) + 1 }, (_, i) => 10 ** (first + i)),
     /** @param {number} value */
-    place: (value) =>
-      from + ((to - from) * Math.max(Math.log10(value) - first, 0)) / (last - first),
+    place: (value) => from + (to - from) * Math.min((Math.log10(value) - first) / decades, 1),
   };
 }
 
@@ -53,8 +58,8 @@ function logAxis(values, from, to) {
  * @param {ReturnType<typeof rooflinePeaks>} peaks
  */
 function roofs(across, up, { memory, tensor }) {
-  const first = Math.max(across.ticks[0], up.ticks[0] / memory);
-  const ridge = Math.min(Math.max(...across.ticks), (tensor || Math.max(...up.ticks)) / memory);
+  const first = Math.max(across.lowest, up.lowest / memory);
+  const ridge = Math.min(across.highest, (tensor || up.highest) / memory);
   if (!(first < ridge)) return null;
   const [x1, y1, x2, y2] = [first, ridge].flatMap((x) => [across.place(x), up.place(x * memory)]);
   const d = `M${x1} ${y1}L${x2} ${y2}${tensor ? `H${ROOF_BOX.right}` : ""}`;
@@ -62,7 +67,7 @@ function roofs(across, up, { memory, tensor }) {
   const caption = (x, y, text) => svg("text", { x, y, "text-anchor": "end" }, text);
   return [
     svg("path", { d, fill: "none", stroke: "var(--text)", "stroke-width": 1.5 }),
-    caption(x2 - 30, y2 + 4, `memory's peak, ${formatValue(memory, "B/s")}`),
+    caption(x2 - 12, y2 - 5, `memory's peak, ${formatValue(memory, "B/s")}`),
     tensor > 0 &&
       caption(
         ROOF_BOX.right - 4,
@@ -85,9 +90,15 @@ export function rooflinePanel() {
   const { width, height, left, right, top, bottom } = ROOF_BOX;
   const peaks = rooflinePeaks();
   const highest = Math.max(peaks.tensor, ...dots.map((dot) => dot.flops));
-  const ridge = peaks.memory ? [highest / peaks.memory / 10, (3 * highest) / peaks.memory] : [];
-  const across = logAxis([...ridge, ...dots.map((dot) => dot.intensity)], left, right);
-  const up = logAxis([highest / 10, 1.5 * highest, ...dots.map((dot) => dot.flops)], bottom, top);
+  const intensities = dots.map((dot) => dot.intensity);
+  const ridge = peaks.memory ? highest / peaks.memory : Math.max(...intensities);
+  const across = logAxis(Math.min(ridge / 10, ...intensities), 50 * ridge, left, right);
+  const up = logAxis(
+    Math.min(highest / 10, ...dots.map((dot) => dot.flops)),
+    2 * highest,
+    bottom,
+    top,
+  );
   const grid = [
     across.ticks.map((tick) => [
       svg("path", { d: `M${across.place(tick)} ${top}V${bottom}`, stroke: "var(--line)" }),
@@ -130,7 +141,7 @@ export function rooflinePanel() {
   return [
     note(
       "A dot is a kernel, sized by its time. One near the slope is bound by memory, and one near the flat roof by compute. FLOP/s come from counts of instructions, so they are upper bounds. ",
-      !hasAll && ["Only the tensor cores' work was counted. ", advice],
+      !hasAll && ["Only kernels that use the tensor cores are here. ", advice],
     ),
     svg(
       "svg",

@@ -6,6 +6,7 @@ import { spanNs, state, xOf } from "./state.js";
 const RULER_HEIGHT = 20;
 const TICK_SPACING = 110;
 const HATCH_SPACING = 7;
+const DOUBT_HEIGHT = 4;
 
 /** @param {HTMLCanvasElement} canvas */
 export function drawRuler(canvas) {
@@ -24,7 +25,7 @@ export function drawRuler(canvas) {
 }
 
 /**
- * A gap is at least a pixel wide, so that none vanishes when zoomed out.
+ * A gap is at least a pixel wide, so that none vanishes when zoomed out. A doubt is only a strip.
  * @param {CanvasRenderingContext2D} context in CSS pixels, with x = 0 at the start of the view
  * @param {Gap[]} gaps
  * @param {number} height
@@ -36,7 +37,12 @@ export function drawGaps(context, gaps, height) {
   context.beginPath();
   for (const gap of visible) {
     const left = Math.max(xOf(gap.startNs), 0);
-    context.rect(left, 0, Math.max(Math.min(xOf(gap.endNs), state.width) - left, 1), height);
+    context.rect(
+      left,
+      0,
+      Math.max(Math.min(xOf(gap.endNs), state.width) - left, 1),
+      gap.isDoubt ? DOUBT_HEIGHT : height,
+    );
   }
   context.clip();
   context.fillStyle = themeColor("warn-wash");

@@ -69,8 +69,8 @@ function splitColumns(splits) {
 }
 
 /** @param {Steps} steps */
-export function showOneStep({ first_ns, median_ns }) {
-  if (first_ns !== null && median_ns !== null) showStretch(first_ns, first_ns + median_ns);
+export function showOneStep({ typical_start_ns: startNs, typical_ns: lengthNs }) {
+  if (startNs !== null && lengthNs !== null) showStretch(startNs, startNs + lengthNs);
 }
 
 /** @param {StepGap} gap */

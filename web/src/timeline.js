@@ -4,7 +4,7 @@ import { byId, fill, h, note } from "./dom.js";
 import { formatMoment, formatTime } from "./format.js";
 import { describeLane, markAt } from "./hover.js";
 import { mountLanes } from "./lanes.js";
-import { data } from "./model.js";
+import { data, lanesAreExact } from "./model.js";
 import { mountOverview } from "./overview.js";
 import { drawRuler } from "./ruler.js";
 import { mountSkyline } from "./skyline.js";
@@ -161,7 +161,8 @@ function reductionNotice() {
   const laneNs = Math.max(0, ...data.lanes.map(({ binNs }) => binNs));
   const parts = [
     curveNs && `curves keep the mean and the peaks of each ${formatTime(curveNs)}`,
-    laneNs && `lanes show how busy each ${formatTime(laneNs)} was`,
+    laneNs &&
+      `${lanesAreExact ? "the host's lanes" : "lanes"} show how busy each ${formatTime(laneNs)} was`,
     data.gpus.length < data.gpuCount &&
       `the timeline has ${data.gpus.length} of ${data.gpuCount} GPUs`,
   ].filter(Boolean);

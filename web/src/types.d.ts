@@ -48,6 +48,8 @@ interface Gap {
   gpu: number;
   /** What is missing in it. */
   of: "samples" | "launches";
+  /** They are not missing, but may mislead. */
+  isDoubt?: boolean;
   text: string;
 }
 
@@ -160,7 +162,8 @@ interface Collective {
 
 interface Steps extends TimeSplit {
   steps: number;
-  first_ns: number | null;
+  typical_start_ns: number | null;
+  typical_ns: number | null;
   median_ns: number | null;
   launches: number;
   gaps: StepGap[];
