@@ -195,7 +195,7 @@ static const struct sign *first_of_step(const struct step_finder *f, struct band
 
 bool step_finder_choose(const struct step_finder *f, struct step_marker *out)
 {
-	struct band band = { 0 }, shorter;
+	struct band band = { 0 };
 	const struct sign_key *key;
 	const struct sign *sign;
 
@@ -205,11 +205,12 @@ bool step_finder_choose(const struct step_finder *f, struct step_marker *out)
 	band.top_ns = next_top_ns(f, band, INFINITY);
 	if (band.top_ns == 0)
 		return false;
-	for (shorter = band; shorter.top_ns > 0;
-	     shorter.top_ns = next_top_ns(f, band, shorter.top_ns / PERIOD_TOLERANCE)) {
-		band = shorter;
-		if (own_work_ns(f, band) >= MIN_OWN_WORK * band.floor_ns / RIVAL_COVERAGE)
+	while (own_work_ns(f, band) < MIN_OWN_WORK * band.floor_ns / RIVAL_COVERAGE) {
+		double shorter_ns = next_top_ns(f, band, band.top_ns / PERIOD_TOLERANCE);
+
+		if (shorter_ns == 0)
 			break;
+		band.top_ns = shorter_ns;
 	}
 	sign = first_of_step(f, band);
 	key = intern_key(&f->sign_keys, (size_t)(sign - f->signs.at));

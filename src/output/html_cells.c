@@ -130,9 +130,10 @@ static int weave(struct weaver *w, struct error *err)
 	rc = shares_each(s, add_share, w, err);
 	for (size_t row = 0; row < w->rows; row++)
 		close_cell(w, row);
-	for (size_t i = 0; i < w->cells.n; i++)
-		if (w->cells.at[i].launches)
-			write_cell(w, &w->cells.at[i], i % w->rows, (int64_t)(i / w->rows));
+	for (size_t bin = 0; bin < bins; bin++)
+		for (size_t row = 0; row < w->rows; row++)
+			if (w->cells.at[bin * w->rows + row].launches)
+				write_cell(w, &w->cells.at[bin * w->rows + row], row, (int64_t)bin);
 	return rc;
 }
 

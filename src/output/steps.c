@@ -102,14 +102,16 @@ static double idle_share(const struct steps_part *part)
 void page_steps(struct page *p)
 {
 	const struct view *view = p->view;
+	const struct steps_part *idlest;
 	struct buf *out = p->out;
-	const struct steps_part *idlest = NULL;
-	size_t count = view->steps ? view->steps->parts.n : 0;
-	size_t shown = page_limit(p, count);
+	size_t count, shown;
 
 	if (!view->steps)
 		return;
-	if (count == 0) {
+	count = view->steps->parts.n;
+	shown = page_limit(p, count);
+	idlest = view->steps->parts.at;
+	if (!idlest) {
 		buf_add_text(out, "\nNo steps: there are no launches.\n");
 		return;
 	}
@@ -118,7 +120,7 @@ void page_steps(struct page *p)
 	vec_each (part, &view->steps->parts) {
 		if (part < view->steps->parts.at + shown)
 			add_split(out, view, part);
-		if (!idlest || idle_share(part) > idle_share(idlest))
+		if (idle_share(part) > idle_share(idlest))
 			idlest = part;
 	}
 	if (shown < count)

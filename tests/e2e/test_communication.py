@@ -1,9 +1,10 @@
 """The report's sections on ranks and on steps."""
 
+import json
 import lzma
 
 import pytest
-from harness import ROOT
+from harness import GPUTAP, ROOT
 from timelines import HOSTILE_NAMES, record, simulate, training
 
 
@@ -27,6 +28,17 @@ def test_a_slow_rank_and_its_kernel_are_named(machine):
     assert "Straggler: rank 33." in table
     assert "\nrank 33 " in table
     assert fits_a_terminal(table)
+
+
+def test_tasks_that_share_the_report_agree_with_one(machine):
+    record(machine, "run", training(ranks=6, slow_rank=4))
+    job = {"SLURM_JOB_ID": "1", "SLURM_STEP_ID": "0", "SLURM_NTASKS": "3"}
+    command = [GPUTAP, "report", "--json", "--steps", "run"]
+    tasks = [machine.start(*command, env={**job, "SLURM_PROCID": str(task)}) for task in range(3)]
+    outputs = [task.finish().out for task in tasks]
+    shared, alone = json.loads(outputs[0]), machine.report("run", "--steps")
+    assert outputs[1:] == ["", ""]
+    assert (shared["communication"], shared["steps"]) == (alone["communication"], alone["steps"])
 
 
 def test_even_ranks_have_no_straggler(machine):

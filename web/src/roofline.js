@@ -67,7 +67,7 @@ function roofs(across, up, { memory, tensor }) {
   const caption = (x, y, text) => svg("text", { x, y, "text-anchor": "end" }, text);
   return [
     svg("path", { d, fill: "none", stroke: "var(--text)", "stroke-width": 1.5 }),
-    caption(x2 - 12, y2 - 5, `memory's peak, ${formatValue(memory, "B/s")}`),
+    caption((x1 + x2) / 2 - 10, (y1 + y2) / 2 - 6, `memory's peak, ${formatValue(memory, "B/s")}`),
     tensor > 0 &&
       caption(
         ROOF_BOX.right - 4,
