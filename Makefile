@@ -63,6 +63,9 @@ $(BUILD)/tests/test_%: $(BUILD)/obj/tests/unit/test_%.o $(call objects,$(UNIT_SU
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) $^ $(CLI_LIBS) $(call library,cmocka) -o $@
 
+# cmocka 2 deprecates assertions for which cmocka 1 has no other name.
+$(BUILD)/obj/tests/unit/%.o: ALL_CFLAGS += -Wno-deprecated-declarations
+
 unit-programs: $(UNIT_TESTS)
 
 unit: $(UNIT_TESTS)
