@@ -99,6 +99,7 @@ static void plan_features(const struct record_settings *s, struct request *r)
 
 	r->plan.features = (s->from_start ? 0 : FEATURE_PROFILER_API) |
 			   (s->graphs == GRAPHS_WHOLE ? FEATURE_WHOLE_GRAPHS : 0) |
+			   (s->stay_attached ? FEATURE_STAY_ATTACHED : 0) |
 			   (s->api_trace ? FEATURE_API_TRACE : 0) |
 			   (s->ranges && traces ? FEATURE_RANGES : 0) |
 			   (s->collectives && traces ? FEATURE_COLLECTIVES : 0) |
@@ -183,7 +184,8 @@ static int plan_places(const struct record_settings *s, struct request *r, struc
 
 static int check_combinations(const struct record_settings *s, char **program, struct error *err)
 {
-	bool hooks = s->api_trace || s->mpi != MPI_OFF || s->graphs == GRAPHS_WHOLE;
+	bool hooks =
+		s->stay_attached || s->api_trace || s->mpi != MPI_OFF || s->graphs == GRAPHS_WHOLE;
 	const struct {
 		bool wrong;
 		const char *why;
@@ -198,11 +200,12 @@ static int check_combinations(const struct record_settings *s, char **program, s
 		  "--delay cannot be combined with --paused or --profile-from-start off" },
 		{ s->max_bytes == 0, "--max-size must be more than 0" },
 		{ !program && (s->kill || !s->from_start || hooks),
-		  "--kill, --profile-from-start, --graphs and tracing of calls need a program to "
+		  "--kill, --profile-from-start, --stay-attached, --graphs and tracing of calls "
+		  "need a program to "
 		  "run" },
 		{ s->window.counters_only && (hooks || s->print_gpu_trace),
-		  "--counters-only traces nothing, so it has no launches, graphs or calls to "
-		  "show" },
+		  "--counters-only cannot be combined with options that trace launches, graphs or "
+		  "calls" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {

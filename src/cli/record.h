@@ -28,7 +28,7 @@ struct record_settings {
 
 	struct window_options window;
 	int64_t delay_ns, max_bytes, pid;
-	bool paused, from_start, kill;
+	bool paused, from_start, kill, stay_attached;
 	const char *gpus, *ranks, *hosts, *cupti;
 	int graphs, require, mpi;
 	bool ranges, collectives, api_trace;

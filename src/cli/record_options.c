@@ -37,6 +37,8 @@ const struct option_spec record_options[] = {
 	{ FLAG("paused", paused), .help = "open no window until 'gputap start'" },
 	{ SWITCH("profile-from-start", from_start),
 	  .help = "off records from cudaProfilerStart to cudaProfilerStop" },
+	{ FLAG("stay-attached", stay_attached),
+	  .help = "keep CUPTI attached between windows, for kernels that wait for later launches" },
 	{ SWITCH("kill", kill), .value = "yes|no",
 	  .help = "end the program when the window closes" },
 

@@ -8,6 +8,15 @@
 
 extern const struct verb verb_start;
 
+static bool any_rank_has(const struct remote *r, enum tracing tracing)
+{
+	vec_each (rank, &r->ranks) {
+		if (rank->live && rank->entry.tracing == tracing)
+			return true;
+	}
+	return false;
+}
+
 int start_window(struct remote *r, const struct wish *wish, struct error *err)
 {
 	struct command command = { .open = 1, .wish = *wish };
@@ -21,6 +30,12 @@ int start_window(struct remote *r, const struct wish *wish, struct error *err)
 	if (r->recording)
 		return error_say(err, EBUSY, "window %lld is open already; 'gputap stop' closes it",
 				 (long long)r->window);
+	if ((wish->launch_skip || wish->launch_count) && any_rank_has(r, TRACING_NEVER))
+		return error_say(
+			err, EINVAL,
+			"the job records only counters, so it cannot skip or count launches");
+	if (!wish->counters_only && any_rank_has(r, TRACING_ATTACHES))
+		cli_say(TRACING_ATTACH_NOTE);
 	rc = remote_post(r, &command, err);
 	if (rc == 0)
 		rc = remote_await(r, &command, err);

@@ -29,29 +29,12 @@
 #define TEXT(member) FIELD_TEXT(struct roster_entry, member)
 
 static const struct field fields[] = {
-	NUMBER(serial),
-	NUMBER(phase),
-	NUMBER(rank),
-	NUMBER(pid),
-	NUMBER(window),
-	NUMBER(working),
-	NUMBER(worked_windows),
-	NUMBER(obeyed),
-	NUMBER(processes),
-	NUMBER(gpus),
-	NUMBER(launches),
-	NUMBER(silent_pid),
-	NUMBER(left_ns),
-	NUMBER(stuck_ns),
-	NUMBER(exit_status),
-	NUMBER(signal),
-	TEXT(host),
-	TEXT(network),
-	TEXT(socket),
-	TEXT(reason),
-	TEXT(stuck_in),
-	NUMBER(serial_again),
-	{ 0 },
+	NUMBER(serial),	    NUMBER(phase),     NUMBER(rank),	       NUMBER(pid),
+	NUMBER(window),	    NUMBER(working),   NUMBER(worked_windows), NUMBER(obeyed),
+	NUMBER(tracing),    NUMBER(processes), NUMBER(gpus),	       NUMBER(launches),
+	NUMBER(silent_pid), NUMBER(left_ns),   NUMBER(stuck_ns),       NUMBER(exit_status),
+	NUMBER(signal),	    TEXT(host),	       TEXT(network),	       TEXT(socket),
+	TEXT(reason),	    TEXT(stuck_in),    NUMBER(serial_again),   { 0 },
 };
 
 static int path_of(char *out, const char *job_folder, int64_t rank, struct error *err)

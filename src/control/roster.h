@@ -21,6 +21,16 @@ enum phase {
 	PHASE_ENDED = 7,
 };
 
+enum tracing {
+	TRACING_NEVER = 0,
+	TRACING_ATTACHES = 1, /* a window that opens late waits for the running kernels */
+	TRACING_STAYS = 2,
+};
+
+#define TRACING_ATTACH_NOTE                                                                     \
+	"opening a window waits for running kernels; if yours wait for later launches, record " \
+	"with --stay-attached"
+
 struct roster_entry {
 	int64_t serial;
 	int64_t phase;
@@ -30,6 +40,7 @@ struct roster_entry {
 	int64_t working;	/* the GPU has had work in this window */
 	int64_t worked_windows; /* windows in which it had */
 	int64_t obeyed;		/* command.end of the last command that was carried out */
+	int64_t tracing;	/* enum tracing */
 	int64_t processes, gpus, launches;
 	int64_t silent_pid; /* of a process that has not entered the open window, or 0 */
 	int64_t left_ns;    /* of --delay or --duration; -1 if no clock is running */

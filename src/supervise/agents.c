@@ -4,10 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "control/channel.h"
 #include "supervise/selection.h"
 #include "supervise/session.h"
 
+#define LONGEST_HOLD_NS (3 * NS_PER_S)
 #define MESSAGES_PER_TURN 64 /* so that one agent cannot keep the loop from the others */
 
 static void tell_window(struct session *s, struct agent *a)
@@ -25,7 +27,10 @@ static void tell_window(struct session *s, struct agent *a)
 		m.flags = WISH_OPEN | (w->wish.counters_only ? 0 : WISH_TRACE);
 	else
 		snprintf(m.text, sizeof(m.text), "%s", w->reason);
+	if (s->plan->wish.counters_only)
+		m.flags |= WISH_NEVER_TRACE;
 	snprintf(m.gpus, sizeof(m.gpus), "%s", s->plan->gpus);
+	a->held_until_ns = 0;
 	a->must_be_told = channel_send(a->fd, &m, sizeof(m)) == -EAGAIN;
 	if (!(m.flags & WISH_OPEN) || a->must_be_told)
 		return;
@@ -66,11 +71,15 @@ static void on_hello(struct session *s, struct agent *a, const struct message *m
 	a->excluded =
 		s->filters_agents && !selection_has_rank(s->plan->ranks, (int)MAX(m->rank, 0));
 	remember_cupti(s, m);
-	tell_window(s, a);
 	/* The sampler then starts while CUDA makes its context. */
 	if (s->only_gpu[0] && !a->excluded && window_is_wanted(&s->window) &&
 	    (gpu = samplers_add_gpu(s, s->only_gpu)) >= 0)
 		samplers_start(s, gpu);
+	/* An agent that does not trace cannot hold the program at its first context, only here. */
+	if (s->window.wish.counters_only && s->only_gpu[0] && !a->excluded)
+		a->held_until_ns = s->now_ns + LONGEST_HOLD_NS;
+	else
+		tell_window(s, a);
 }
 
 static bool answer_gpu(const struct agent *a, const char *id)
@@ -234,7 +243,8 @@ static void listen_to(struct session *s, struct agent *a)
 
 static void send_what_is_owed(struct session *s, struct agent *a)
 {
-	if (a->must_be_told)
+	if (a->must_be_told ||
+	    (a->held_until_ns && (s->now_ns > a->held_until_ns || !samplers_any(s, GPU_STARTING))))
 		tell_window(s, a);
 	for (size_t i = 0; a->awaited_gpus && i < s->gpu_count; i++) {
 		if ((a->awaited_gpus >> i & 1) && s->gpus[i].state != GPU_STARTING &&

@@ -125,8 +125,10 @@ enum outcome election_hold(const char *job_folder, const struct roster_entry *ow
 	enum outcome outcome = decide(job_folder, own, ballot);
 	int64_t waited_ns = clock_monotonic_ns() - ballot->asked_ns;
 
-	if (outcome != OUTCOME_NOT_MINE || !ballot->failed || has_mark(job_folder, FINISHED_MARK))
+	if (outcome != OUTCOME_NOT_MINE || !ballot->failed)
 		return outcome;
+	if (has_mark(job_folder, FINISHED_MARK))
+		return OUTCOME_ELSEWHERE;
 	if (has_mark(job_folder, FINAL_MARK))
 		return waited_ns < WAIT_FOR_PRINTER_NS ? OUTCOME_OPEN : outcome;
 	return waited_ns < WAIT_AFTER_FAILURE_NS ? OUTCOME_OPEN : outcome;

@@ -22,6 +22,7 @@ enum outcome {
 	OUTCOME_PRINT,
 	OUTCOME_PRINTED,   /* there is nothing new since the last summary */
 	OUTCOME_NOT_MINE,  /* another rank prints it, now or later */
+	OUTCOME_ELSEWHERE, /* another rank has printed it; only a failed rank finds that out */
 	OUTCOME_NO_WINDOW, /* no rank has opened one; one rank gets this */
 };
 

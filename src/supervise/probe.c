@@ -149,17 +149,32 @@ static bool take_id(const char *text, char *out)
 	return true;
 }
 
-/* A container may see the driver's page for every GPU, but has device files only for its own. */
-static bool find_only_device(char *out)
+/* A container has device files only for its own GPUs, and a Slurm job may use only its own. */
+static long find_only_minor(void)
 {
-	struct buf page = { 0 };
-	glob_t devices, pages;
-	bool found = false;
+	size_t usable = 0;
+	glob_t devices;
 	long minor = -1;
 
-	if (glob("/dev/nvidia[0-9]*", GLOB_NOSORT, NULL, &devices) == 0 && devices.gl_pathc == 1)
-		minor = strtol(devices.gl_pathv[0] + strlen("/dev/nvidia"), NULL, 10);
+	if (glob("/dev/nvidia[0-9]*", GLOB_NOSORT, NULL, &devices) != 0)
+		return -1;
+	for (size_t i = 0; i < devices.gl_pathc; i++) {
+		if (access(devices.gl_pathv[i], R_OK | W_OK) != 0)
+			continue;
+		usable++;
+		minor = strtol(devices.gl_pathv[i] + strlen("/dev/nvidia"), NULL, 10);
+	}
 	globfree(&devices);
+	return usable == 1 ? minor : -1;
+}
+
+static bool find_only_device(char *out)
+{
+	long minor = find_only_minor();
+	struct buf page = { 0 };
+	bool found = false;
+	glob_t pages;
+
 	if (minor < 0 || glob("/proc/driver/nvidia/gpus/*/information", 0, NULL, &pages) != 0)
 		return false;
 	for (size_t i = 0; i < pages.gl_pathc && !found; i++) {

@@ -27,9 +27,10 @@ struct agent {
 	char name[48]; /* for messages */
 	bool greeted, excluded, said_goodbye;
 	uint64_t gpus, awaited_gpus;
-	bool wants_profiling; /* it waits in cudaProfilerStart */
-	bool is_profiling;    /* from there to cudaProfilerStop */
-	bool must_be_told;    /* the last WINDOW did not fit into its socket */
+	bool wants_profiling;  /* it waits in cudaProfilerStart */
+	bool is_profiling;     /* from there to cudaProfilerStop */
+	int64_t held_until_ns; /* its first WINDOW waits for the sampler; 0 once sent */
+	bool must_be_told;     /* the last WINDOW did not fit into its socket */
 
 	/* In the present window. */
 	bool in_window, opened, tracing, working, at_limit, has_stopped;

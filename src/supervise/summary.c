@@ -105,6 +105,8 @@ static void accept_outcome(struct session *s, enum outcome outcome)
 	summary->state =
 		outcome == OUTCOME_PRINT && s->plan->summarizes ? SUMMARY_WON : SUMMARY_NONE;
 	summary->since_ns = s->now_ns;
+	if (outcome == OUTCOME_ELSEWHERE)
+		return;
 	if (outcome != OUTCOME_NOT_MINE) {
 		summary->final_is_mine = summary->present.final;
 		introduce(s, outcome);

@@ -69,6 +69,14 @@ static int count_expected_ranks(const struct session *s)
 	return s->placement.world_size ? MAX(count, 1) : 2;
 }
 
+/* Asking CUDA which one that is takes a moment, but only then are its first kernels sampled. */
+static bool asks_for_one_gpu(const struct session *s)
+{
+	const char *list = *s->plan->gpus ? s->plan->gpus : getenv("CUDA_VISIBLE_DEVICES");
+
+	return s->has_agents && s->plan->wish.counters_only && list && *list && !strchr(list, ',');
+}
+
 static int check_gpus(struct session *s, struct start *start, struct error *err)
 {
 	const struct plan *plan = s->plan;
@@ -78,9 +86,14 @@ static int check_gpus(struct session *s, struct start *start, struct error *err)
 
 	if (rc == -EINVAL)
 		return rc;
-	if (!needs_list && probe_sees_device_file())
+	if (s->has_agents && !*plan->gpus)
+		(void)probe_only_gpu(s->only_gpu);
+	if (!needs_list && (s->only_gpu[0] || !asks_for_one_gpu(s)) && probe_sees_device_file())
 		return 0;
 	rc = probe_gpus(plan->watched, needs_list ? plan->gpus : "", &start->gpus, err);
+	if (rc == 0 && asks_for_one_gpu(s) && gpus_select(&start->gpus, plan->gpus, NULL) == 0 &&
+	    start->gpus.n == 1)
+		snprintf(s->only_gpu, sizeof(s->only_gpu), "%s", start->gpus.at[0].id);
 	if (rc == 0 && start->gpus.n == 0 && plan->watched)
 		rc = error_say(err, ENODEV, "process %d uses no GPU now", plan->watched);
 	if (rc == 0 && plan->require_counters)
@@ -168,6 +181,16 @@ static int listen_for_agents(struct session *s, struct error *err)
 	return s->listener < 0 ? error_set(err, -s->listener, "cannot make a local socket") : 0;
 }
 
+static enum tracing tracing_of(const struct session *s)
+{
+	const unsigned staying =
+		FEATURE_STAY_ATTACHED | FEATURE_PROFILER_API | FEATURE_WHOLE_GRAPHS;
+
+	if (!s->has_agents || s->plan->wish.counters_only)
+		return TRACING_NEVER;
+	return s->plan->features & staying ? TRACING_STAYS : TRACING_ATTACHES;
+}
+
 static int prepare(struct session *s, struct start *start, struct error *err)
 {
 	int rc = injection_prepare(&start->injection, s->plan, err);
@@ -182,6 +205,7 @@ static int prepare(struct session *s, struct start *start, struct error *err)
 	if (rc < 0)
 		return rc;
 	s->entry.pid = s->pid;
+	s->entry.tracing = tracing_of(s);
 	(void)roster_write(s->place.job_folder, &s->entry);
 	(void)roster_mark_process(s->place.job_folder, s->place.rank);
 	injection_set(&start->injection, ENV_SOCKET, s->entry.socket);
@@ -230,6 +254,8 @@ static void introduce(struct session *s, const struct start *start)
 		journal_say(s,
 			    "only ranks on this machine are recorded; to get all, put gputap after "
 			    "the launcher, as in 'srun gputap -o run PROGRAM'");
+	if (s->entry.tracing == TRACING_ATTACHES && (plan->paused || plan->delay_ns))
+		journal_inform(s, TRACING_ATTACH_NOTE);
 	if (!plan->program)
 		journal_inform(s, "recording the counters of %zu GPU%s to %s%s", start->gpus.n,
 			       start->gpus.n == 1 ? "" : "s", s->place.recording,
@@ -274,7 +300,7 @@ static void begin(struct session *s, const struct start *start)
 		return;
 	window_open(s, 1, NULL);
 	window_advance(s);
-	if (s->has_agents && !*plan->gpus && probe_only_gpu(s->only_gpu))
+	if (s->only_gpu[0])
 		samplers_warm_up(s, samplers_add_gpu(s, s->only_gpu));
 }
 

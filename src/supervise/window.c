@@ -45,8 +45,7 @@ static void apply_changes(struct wish *wish, const struct wish *changes)
 		wish->launch_skip = changes->launch_skip;
 	if (changes->launch_count)
 		wish->launch_count = changes->launch_count;
-	if (changes->counters_only || changes->launch_skip || changes->launch_count)
-		wish->counters_only = changes->counters_only;
+	wish->counters_only |= changes->counters_only;
 }
 
 void window_open(struct session *s, int number, const struct wish *changes)

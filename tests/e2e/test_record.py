@@ -34,6 +34,17 @@ def test_the_first_kernel_is_sampled_however_slow_the_sampler(machine):
     assert total == pytest.approx(1e6, rel=1e-3)
 
 
+@pytest.mark.parametrize("how", ["index", "uuid", "option"])
+def test_counters_only_samples_the_first_kernel_on_a_certain_gpu(make_machine, how):
+    machine = make_machine(gpus=2)
+    machine.set("start-ms", 500)
+    env = {"CUDA_VISIBLE_DEVICES": {"index": "1", "uuid": machine.uuids[1], "option": "1,0"}[how]}
+    options = ["--gpus", "0"] if how == "option" else []
+    machine.gputap("--counters-only", "-o", "run", *options, *machine.program(KERNEL), env=env)
+    total = machine.report("run")["totals"]["dram_read_bytes"]["total"]
+    assert total == pytest.approx(1e6, rel=1e-3)
+
+
 def test_a_certain_gpu_is_sampled_from_cuda_s_start_and_not_before(make_machine):
     machine = make_machine(gpus=2)
     steps = machine.program("touch up", "wait go", "init", "wait end", KERNEL)

@@ -144,6 +144,19 @@ def test_counters_only_leaves_the_program_alone(machine):
     assert report["totals"]["dram_read_bytes"]["total"] > 0
 
 
+def test_stay_attached_is_advised_only_where_it_matters(machine):
+    for options, advised in (("--stay-attached", False), ("--counters-only", False), ("-f", True)):
+        for name in ("up", "end"):
+            (machine.dir / name).unlink(missing_ok=True)
+        run = record_loop(machine, "--paused", options)
+        assert bool(machine.calls(run.program)) == (options == "--stay-attached")
+        if options == "--counters-only":
+            assert "only counters" in machine.gputap("start", "-c", "5", "run", status=2).err
+        assert ("--stay-attached" in machine.gputap("start", "run").err) == advised
+        finish_loop(machine, run)
+        assert ("--stay-attached" in run.err) == advised
+
+
 def test_stop_cancels_a_delay(machine):
     run = record_loop(machine, "--delay", "1h")
     wait_state(machine, "delayed")
