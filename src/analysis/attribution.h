@@ -19,8 +19,9 @@ struct attribution_setup {
 	 */
 	const struct counter_record *counters;
 	size_t n_counters;
-	int64_t l2_bytes; /* 0 if unknown */
-	bool overlap;	  /* fill `besides` */
+	int64_t peak_dram_bytes_per_s; /* bounds what a launch can do; 0 if unknown */
+	int64_t l2_bytes;	       /* 0 if unknown */
+	bool overlap;		       /* fill `besides` */
 
 	/*
 	 * If set, called in the last pass for every launch, with the tally of that launch alone

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#define L2_OVER_DRAM 10.0F /* a generous bound on L2's bandwidth, as a multiple of DRAM's */
+
 static int channels_find(const struct channels *c, const struct attribution_setup *setup,
 			 const char *name)
 {
@@ -18,22 +20,37 @@ static bool is_single(const struct channel *c)
 	return c->part == NO_CHANNEL && c->whole == NO_CHANNEL;
 }
 
+static void describe(struct channels *c, int channel, int per_hit, float bytes_per_ns,
+		     float unit_bytes)
+{
+	if (channel == NO_CHANNEL)
+		return;
+	c->list.at[channel].per_hit = per_hit;
+	c->list.at[channel].most_per_ns = bytes_per_ns / unit_bytes;
+	c->list.at[channel].most_per_byte = 1 / unit_bytes;
+}
+
 static void name_channels(struct channels *c, const struct attribution_setup *setup)
 {
+	float peak = setup->peak_dram_bytes_per_s > 0 ? (float)setup->peak_dram_bytes_per_s / 1e9F
+						      : INFINITY;
+
 	c->dram_read = channels_find(c, setup, "dram_read_bytes");
 	c->dram_write = channels_find(c, setup, "dram_write_bytes");
 	c->l2_misses = channels_find(c, setup, "l2_sectors");
 	c->l2_hits = c->l2_misses == NO_CHANNEL ? NO_CHANNEL : c->list.at[c->l2_misses].part;
-	for (int i = 0; i < (int)c->list.n; i++)
-		c->list.at[i].per_hit =
-			i == c->dram_read || i == c->dram_write ? SECTOR_BYTES : i == c->l2_misses;
+	describe(c, c->dram_read, SECTOR_BYTES, peak, 1);
+	describe(c, c->dram_write, SECTOR_BYTES, peak, 1);
+	describe(c, c->l2_misses, 1, L2_OVER_DRAM * peak, SECTOR_BYTES);
+	describe(c, c->l2_hits, 0, L2_OVER_DRAM * peak, SECTOR_BYTES);
 }
 
 int channels_init(struct channels *c, const struct attribution_setup *setup)
 {
 	for (size_t i = 0; i < setup->n_counters; i++)
 		if (setup->counters[i].kind == COUNTER_WORK &&
-		    vec_push(&c->list, (struct channel){ i, 0, NO_CHANNEL, NO_CHANNEL }) < 0)
+		    vec_push(&c->list, (struct channel){ i, 0, INFINITY, INFINITY, NO_CHANNEL,
+							 NO_CHANNEL }) < 0)
 			return -ENOMEM;
 	for (int i = 0; i < (int)c->list.n; i++) {
 		struct channel *part = &c->list.at[i];

@@ -4,6 +4,7 @@
  */
 #pragma once
 #include "analysis/attribution.h"
+#include "base/macros.h"
 
 #define NO_CHANNEL (-1)
 #define SECTOR_BYTES 32
@@ -16,8 +17,9 @@ static inline bool is_count(double value)
 
 struct channel {
 	size_t counter;
-	int per_hit;	 /* what it grows by when an L2 hit becomes a miss */
-	int part, whole; /* the channel that it includes, and that includes it */
+	int per_hit;			  /* what it grows by when an L2 hit becomes a miss */
+	float most_per_ns, most_per_byte; /* of a launch's time, and of its traffic; or infinite */
+	int part, whole;		  /* the channel that it includes, and that includes it */
 };
 
 struct channels {
@@ -27,6 +29,12 @@ struct channels {
 
 int channels_init(struct channels *c, const struct attribution_setup *setup); /* 0 or -ENOMEM */
 void channels_free(struct channels *c);
+
+/* The most that launches of this much time and traffic can count. */
+static inline float channel_most(const struct channel *c, float ns, float bytes)
+{
+	return MIN(c->most_per_ns * ns, c->most_per_byte * bytes);
+}
 
 /* A channel's count in a sample: not negative, and NaN if its counter was not read. */
 double channels_count(const struct channels *c, size_t channel, const double *values);

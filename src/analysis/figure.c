@@ -76,6 +76,8 @@ static struct figure figure_of(const struct tally *t, const struct tally_counter
 		return f;
 	f.low = fmax(c->total - c->shared - c->tied_own - half, 0) / per;
 	f.high = (c->total + c->tied_others + half) / per;
+	if (c->most > 0)
+		f.high = fmin(f.high, fmax(c->most, c->total) / per);
 	return f;
 }
 

@@ -10,7 +10,7 @@
 #include "base/thread.h"
 
 #define ROUNDS 4   /* of fitting, and then judging noise and priors anew */
-#define EFFORT 4e7 /* entries visited in a round, which bounds the time for a channel */
+#define EFFORT 3e7 /* entries visited in a round, which bounds the time for a channel */
 #define MIN_STEPS 24
 #define MAX_STEPS 600
 #define CLOCK_NS                                                                                \
@@ -145,7 +145,7 @@ static int steps_for(const struct model *m, const struct excerpt *e)
 
 static int fit_channel(const struct fit_job *job, struct fitting *f, size_t channel)
 {
-	const struct channel *what = &job->channels->list.at[channel];
+
 	struct channel_fit *c = &job->out->channels[channel];
 	lanes *terms = job->out->terms + channel;
 	double unit = observe(f, job->excerpt, channel);
@@ -158,9 +158,10 @@ static int fit_channel(const struct fit_job *job, struct fitting *f, size_t chan
 		return 0;
 	c->unit = unit;
 	c->least_rate *= split_by_time(f);
-	f->extra_sign = what->whole == NO_CHANNEL ? 1 : -1;
+	f->channel = &job->channels->list.at[channel];
+	f->unit = (float)unit;
 	f->hits = job->hits;
-	f->per_hit = (float)(what->per_hit / unit);
+
 	for (int round = 0; round < ROUNDS; round++) {
 		priors_set(f, round == 0);
 		noise_set(f, round == 0);
@@ -185,7 +186,7 @@ static int fit_with_scratch(const struct fit_job *job, size_t channel)
 		.problem.unknowns = calloc(terms, sizeof(struct unknown)),
 		.problem.n_unknowns = m->terms.n,
 		.observations = calloc(samples, sizeof(struct observation)),
-		.x = calloc(terms, sizeof(lanes)),
+		.x = lanes_new(terms),
 		.split = calloc(m->classes.n + 1, sizeof(float)),
 		.row_counts = calloc(rows, sizeof(lanes)),
 		.row_ns = calloc(rows, sizeof(float)),
@@ -249,7 +250,7 @@ int fit_run(struct fit *out, const struct model *m, const struct channels *chann
 
 	out->n_channels = channels->list.n;
 	out->channels = calloc(out->n_channels, sizeof(*out->channels));
-	out->terms = calloc((m->terms.n + 1) * out->n_channels, sizeof(lanes));
+	out->terms = lanes_new(m->terms.n * out->n_channels);
 	if (!out->channels || !out->terms || fit_hits(&job) < 0)
 		return -ENOMEM;
 	threads = MIN(MIN(threads, out->n_channels),

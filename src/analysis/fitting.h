@@ -24,13 +24,13 @@ struct fitting {
 	struct problem problem;
 	struct observation *observations;
 	lanes *x;
-	int extra_sign;	   /* -1 for hits, which a partner can only take away; else 1 */
+	const struct channel *channel;
+	float unit;
 	float peak_rate;   /* the most that a busy nanosecond held */
 	float *split;	   /* by class: one launch's count if samples are split by time */
 	lanes *row_counts; /* by row: scratch */
 	float *row_ns;
 	const float *hits; /* by class: L2 hits of a launch, or NULL if unknown */
-	float per_hit;	   /* what a hit that is lost adds, in units */
 	float scatter;	   /* mean squared residual */
 };
 

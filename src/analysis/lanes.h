@@ -20,6 +20,9 @@ typedef int32_t lane_bits __attribute__((vector_size(sizeof(lanes))));
 #define WIDE
 #endif
 
+/* Zeroed, and aligned so that none spans two cache lines. free() it. NULL when out of memory. */
+lanes *lanes_new(size_t n);
+
 /* Well-mixed bits that depend on `key` alone: the analysis gives the same result every time. */
 static inline uint64_t scramble(uint64_t key)
 {

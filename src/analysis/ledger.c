@@ -186,6 +186,8 @@ static int settle_posting(struct ledger *l, const struct posting *p, const struc
 		if (c.kind == COUNTER_WORK) {
 			describe_work(&c, p, &amounts[i],
 				      caveats_for(l->caveats, caveats, channel));
+			c.most = channel_most(&l->channels->list.at[channel], (float)p->ns,
+					      (float)p->most_bytes);
 			c.shared = l->shared ? c.total : 0;
 			c.shared_ns = l->shared ? p->ns : 0;
 			l->out->totals.at[i].unattributed += group ? 0 : c.total;

@@ -20,6 +20,7 @@ struct account {
 struct posting {
 	uint32_t account;
 	double ns, launches, mixed_ns, tied_ns, sliced_ns;
+	double most_bytes;
 	double crowd_ns; /* in samples with any other launch, even of its own row */
 };
 

@@ -16,6 +16,9 @@
 #define EDGE_NS 4000.0	   /* a launch takes about this long to fill the GPU, and to drain it */
 #define EDGE_SHARE 0.2F	   /* or this share of a short one */
 #define KNOT_STEP 4.0	   /* each knot is this many times further from the end than the last */
+#define COPY_TRAFFIC \
+	4.0F /* a copy moves at most this many times its size through any one counter */
+#define COPY_OVERHEAD_BYTES 16384.0F
 #define KNOT_MIN_NS 6000.0
 #define KNOT_MIN_LAUNCHES 4.0
 
@@ -117,6 +120,8 @@ static int add_class(struct model *m, uint32_t variant, size_t first, size_t end
 		ns += v->bins.at[i].ns;
 	}
 	c.ns = (float)(ns / c.launches);
+	c.most_bytes = v->most_bytes > 0 ? (float)v->most_bytes * COPY_TRAFFIC + COPY_OVERHEAD_BYTES
+					 : INFINITY;
 	return vec_push(&m->classes, c);
 }
 

@@ -43,15 +43,23 @@ static void set_unknown(struct fitting *f, uint32_t term, const lanes *mean, con
 	*u = (struct unknown){ *mean + draw * width, 1 / (width * width), sign };
 }
 
+/* A partner can only take hits away, and only add to anything else. */
+static int extra_sign(const struct fitting *f)
+{
+	return f->channel->whole == NO_CHANNEL ? 1 : -1;
+}
+
 /* A partner adds work mostly by evicting data from L2, so no more than the hits that it takes. */
 static float extra_deviation(const struct fitting *f, const struct term *t, float work, float peak)
 {
 	float stretch = t->scale / (1 - t->scale), lost = fminf(LOST_HITS * stretch * stretch, 1);
 
-	if (f->extra_sign < 0)
+	if (extra_sign(f) < 0)
 		return lost * work;
 	if (f->hits)
-		return lost * (EXTRA_WORK * work + fminf(f->hits[t->class_id] * f->per_hit, peak));
+		return lost *
+		       (EXTRA_WORK * work +
+			fminf(f->hits[t->class_id] * (float)f->channel->per_hit / f->unit, peak));
 	return lost * (EXTRA_WORK * work + EXTRA_PEAK * peak);
 }
 
@@ -66,18 +74,21 @@ static void set_shape(struct fitting *f, uint32_t term, float work, float peak)
 		deviation = rivalry.paces * ((SETTLED_PACE + UNSETTLED_PACE * t->scale) * work);
 	else if (t->kind == TERM_KNOT)
 		deviation = rivalry.knots * (KNOT * t->scale * work);
-	set_unknown(f, term, &mean, &deviation, t->kind == TERM_EXTRA ? f->extra_sign : 0);
+	set_unknown(f, term, &mean, &deviation, t->kind == TERM_EXTRA ? extra_sign(f) : 0);
 }
 
 static void set_class(struct fitting *f, size_t id, bool first)
 {
 	const struct model *m = f->model;
 	const struct launch_class *c = &m->classes.at[id];
-	float peak = f->peak_rate * c->ns, work = first ? 0 : f->x[c->first_term][0];
-	lanes mean = (lanes){ 0 } + f->split[id], deviation = (lanes){ 0 } + FIRST_WORK * peak;
+	float most = channel_most(f->channel, c->ns, c->most_bytes) / f->unit;
+	float peak = fminf(f->peak_rate * c->ns, most), work = first ? 0 : f->x[c->first_term][0];
+	lanes mean = (lanes){ 0 } + fminf(f->split[id], most),
+	      deviation = (lanes){ 0 } + FIRST_WORK * peak;
 
 	if (!first) {
-		mean = f->row_counts[c->row] * c->ns;
+		for (int l = 0; l < LANES; l++)
+			mean[l] = fminf(f->row_counts[c->row][l] * c->ns, most);
 		deviation = rivalry.pooling * (POOLED_WORK * mean[0] + POOLED_PEAK * peak);
 	}
 	set_unknown(f, c->first_term, &mean, &deviation, 1);

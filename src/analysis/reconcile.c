@@ -17,15 +17,18 @@ struct division {
 	lanes factor;	    /* from those units to a share of the count */
 	double best_fitted; /* lane 0 of the two again, exactly */
 	double best_factor;
-	float count, inverse_count, variance;
+	double count;
+	float inverse_fitted, variance;
 };
 
 /* What is the same for all counters of a piece. */
 struct standing {
 	struct amount *amounts;
 	uint32_t row;
-	float exposure; /* share of what others did in the sample that it may be mistaken for */
-	float tied;	/* share of it that cannot be told from other rows in this sample */
+	float most_ns,
+		most_bytes; /* of whole launches: the clocks may put all of one in this sample */
+	float exposure;	    /* share of what others did in the sample that it may be mistaken for */
+	float tied;	    /* share of it that cannot be told from other rows in this sample */
 };
 
 struct reconciler {
@@ -107,11 +110,18 @@ static uint32_t row_of(const struct reconciler *r, const struct piece *p)
 	return r->found->model.classes.n ? r->found->model.classes.at[p->class_id].row : 0;
 }
 
-static float exposure_of(const struct piece *p, int64_t busy_ns)
+static void take_standing(struct standing *s, const struct reconciler *r, const struct piece *p,
+			  bool mixed)
 {
-	return fminf((BESIDE_DOUBT * p->beside_ns + ADJACENT_NS * (float)p->launches) /
-			     (float)busy_ns,
-		     1);
+	const struct cover *c = &r->cover;
+	const struct launch_class *k = &r->found->model.classes.at[p->class_id];
+	float exposed_ns = BESIDE_DOUBT * p->beside_ns + ADJACENT_NS * (float)p->launches;
+
+	s->row = k->row;
+	s->most_ns = MAX((float)p->ns, k->ns);
+	s->most_bytes = k->most_bytes * (float)MAX(p->launches, 1);
+	s->exposure =
+		mixed ? MIN(exposed_ns / (float)(c->sample.end_ns - c->sample.start_ns), 1) : 0;
 }
 
 /* Opens the pieces' postings, and books their times. */
@@ -136,16 +146,20 @@ static int post_times(struct reconciler *r)
 		struct posting *posting = posting_of(r, p);
 		struct standing *s = &r->standings.at[i];
 
-		*s = (struct standing){ l->amounts.at + (size_t)(posting - l->postings.at) *
-								l->setup->n_counters,
-					row_of(r, p), exposure_of(p, c->busy_ns), 0 };
+		*s = (struct standing){ .amounts =
+						l->amounts.at + (size_t)(posting - l->postings.at) *
+									l->setup->n_counters };
 		posting->ns += p->ns;
 		posting->launches += p->launches;
 		posting->sliced_ns += p->sliced_ns;
 		posting->mixed_ns += mixed ? p->ns : 0;
 		posting->crowd_ns += c->pieces.n > 1 ? p->ns : 0;
 
-		if (ties->rows.n && ties->rows.at[s->row].remedies)
+		if (!c->model)
+			continue;
+		take_standing(s, r, p, mixed);
+		posting->most_bytes += c->model->classes.at[p->class_id].most_bytes * p->launches;
+		if (ties->rows.at[s->row].remedies)
 			r->tied.at[r->tied.n++] = i;
 	}
 	find_tied_shares(r);
@@ -179,8 +193,8 @@ WIDE static void predict(struct reconciler *r)
 	}
 }
 
-/* Returns the part of the count that goes to the launches; the rest is the idle GPU's. */
-static double divide(struct reconciler *r, size_t channel, double count)
+/* What the idle GPU usually counts is left out. */
+static void divide(struct reconciler *r, size_t channel, double count)
 {
 	const struct channel_fit *fit = &r->found->fit.channels[channel];
 	const struct cover *c = &r->cover;
@@ -192,30 +206,40 @@ static double divide(struct reconciler *r, size_t channel, double count)
 	residual = count - d->best_fitted * fit->unit;
 	d->best_factor = count / d->best_fitted;
 	d->factor = (float)count / d->fitted;
-	d->count = (float)count;
-	d->inverse_count = (float)(1 / d->best_fitted);
+	d->count = count;
+	d->inverse_fitted = (float)(1 / d->best_fitted);
 	d->variance = (float)((residual * residual + fit->scatter * count) / 2);
-	return count;
 }
 
-/* Adds one channel's shares to a counter's amounts. */
-WIDE static void post_channel(struct reconciler *r, size_t channel, size_t counter)
+/* Adds one channel's shares to a counter's amounts. Returns what no launch can have done. */
+WIDE static double post_channel(struct reconciler *r, size_t channel, size_t counter)
 {
-	const struct division *d = &r->divisions[channel];
+	const struct channel what = r->found->channels.list.at[channel];
+	const struct division d = r->divisions[channel];
 	const lanes *fitted = r->fitted.at + channel;
 	size_t stride = r->found->fit.n_channels;
+	double beyond = 0;
 
 	for (size_t i = 0; i < r->cover.pieces.n; i++, fitted += stride) {
 		const struct standing *s = &r->standings.at[i];
 		struct amount *a = &s->amounts[counter];
-		lanes counts = *fitted * d->factor;
-		float share = (*fitted)[0] * d->inverse_count, rest = fabsf(1 - share);
+		lanes counts = *fitted * d.factor;
+		float share = (*fitted)[0] * d.inverse_fitted, rest = fabsf(1 - share);
+		float most = channel_most(&what, s->most_ns, s->most_bytes);
+		double count = (*fitted)[0] * d.best_factor;
 
+		if (count > most) {
+			beyond += count - most;
+			counts *= (float)(most / count);
+			share *= (float)(most / count);
+			count = most;
+		}
 		a->rivals += counts - counts[0];
-		a->total += (*fitted)[0] * d->best_factor;
-		a->borrowed += s->exposure * rest * d->count;
-		a->scatter += share * rest * d->variance;
+		a->total += count;
+		a->borrowed += s->exposure * rest * (float)d.count;
+		a->scatter += share * rest * d.variance;
 	}
+	return beyond;
 }
 
 static void post_tied(struct reconciler *r, size_t channel, size_t counter)
@@ -262,12 +286,12 @@ static void post_work(struct reconciler *r)
 
 		if (isnan(count))
 			continue;
-		count = divide(r, i, count);
+		divide(r, i, count);
 		for (int k = 0; k < (c->whole == NO_CHANNEL ? 1 : 2); k++) {
 			if (!r->ledger.read[counters[k]])
 				continue;
-			post_channel(r, i, counters[k]);
-			r->ledger.out->totals.at[counters[k]].unattributed -= count;
+			r->ledger.out->totals.at[counters[k]].unattributed +=
+				post_channel(r, i, counters[k]) - r->divisions[i].count;
 		}
 	}
 	for (size_t i = 0; r->tied.n && i < channels->list.n; i++)

@@ -150,7 +150,7 @@ WIDE static int descend(struct solver *s, lanes *x, int steps)
 int solver_run(const struct problem *p, lanes *x, int steps)
 {
 	size_t rows = p->n_equations, n = p->n_unknowns;
-	lanes *memory = calloc(3 * rows + 5 * n + 1, sizeof(lanes)), *by_unknown;
+	lanes *memory = lanes_new(3 * rows + 5 * n), *by_unknown;
 	struct solver s;
 
 	if (!memory)

@@ -117,6 +117,8 @@ static int add_launch(struct survey *s, const struct flight *f, struct error *er
 	bin = bin_for(&s->variants.at[l->variant], f->ns);
 	if (!bin || add_rows(s, l->row) < 0)
 		return error_no_memory(err);
+	s->variants.at[l->variant].most_bytes =
+		MAX(s->variants.at[l->variant].most_bytes, l->bytes);
 	bin->launches++;
 	bin->ns += (double)f->ns;
 	s->rows.at[l->row].ns += (double)f->ns;

@@ -29,6 +29,7 @@ struct survey_bin {
 
 struct survey_variant {
 	uint32_t row, first_bin;
+	int64_t most_bytes;
 	VEC(struct survey_bin) bins;
 };
 

@@ -17,6 +17,7 @@ void tally_counter_add(struct tally_counter *sum, const struct tally_counter *mo
 	sum->covered_launches += more->covered_launches;
 	for (int r = 0; r < RIVALS; r++)
 		sum->rival[r] += more->rival[r];
+	sum->most += more->most;
 	sum->doubt += more->doubt;
 	sum->scatter += more->scatter;
 	sum->shared += more->shared;

@@ -45,9 +45,10 @@ struct tally_counter {
 	double total; /* what it was given of the samples; of a gauge, level times nanoseconds */
 	double covered_ns, covered_launches; /* how much of it ran while this counter was read */
 	double rival[RIVALS];		     /* how much more each rival model gives it */
-	double doubt;			     /* half-width for errors that all models share */
-	double scatter;			     /* variance from launch to launch */
-	double shared; /* part of the total, from samples that a foreign process had a part in */
+	double most;	/* that the device can do in the covered time; 0 or infinite if unknown */
+	double doubt;	/* half-width for errors that all models share */
+	double scatter; /* variance from launch to launch */
+	double shared;	/* part of the total, from samples that a foreign process had a part in */
 	double tied_own, tied_others; /* done in lockstep: by it, and by its partners meanwhile */
 	double mixed_ns, shared_ns, tied_ns; /* parts of covered_ns */
 	double in_l2_ns, write_back_ns, writes_later_ns;

@@ -18,6 +18,7 @@ struct timeline_launch {
 	uint32_t process; /* launches of two processes take turns, though their times overlap */
 	uint32_t group;	  /* the tally that it goes to: the finest division wanted, or NO_GROUP */
 	uint64_t tag;	  /* the driver's own, handed back with the launch's figures */
+	int64_t bytes;	  /* of a copy or memset, which bounds its traffic; 0 for a kernel */
 };
 
 enum sample_flag {

@@ -327,6 +327,49 @@ static void the_idle_gpus_traffic_goes_to_no_kernel(void **state)
 	sim_free(&s);
 }
 
+static void no_launch_gets_more_than_it_can_do(void **state)
+{
+	struct sim s = { .n_kernels = 2,
+			 .interval_ns = 1000 * US,
+			 .length_ns = 200 * MS,
+			 .kernels = { { .ns = 1 * US, .pause_ns = 9000 * US },
+				      { .ns = 1 * US, .pause_ns = 9000 * US } } };
+
+	(void)state;
+	sim_play(&s);
+	s.setup.peak_dram_bytes_per_s = 3000000000000;
+	vec_each (l, &s.launches) {
+		l->bytes = l->row == 1 ? 64 : 0;
+		s.values[(l->start_ns - s.samples.at[0].start_ns) / s.interval_ns][SIM_READ] =
+			40 * MB;
+	}
+	attribute(&s);
+	assert_true(per_launch(&s, 0, SIM_READ).high <= 3.01 * MB);
+	assert_true(per_launch(&s, 1, SIM_READ).high <= 0.02 * MB);
+	assert_near(s.result.totals.at[SIM_READ].unattributed +
+			    s.result.groups.at[0].counters[SIM_READ].total +
+			    s.result.groups.at[1].counters[SIM_READ].total,
+		    s.result.totals.at[SIM_READ].total, 1e-12);
+	sim_free(&s);
+}
+
+static void a_program_of_one_tiny_kernel_has_narrow_intervals(void **state)
+{
+	struct sim s = {
+		.n_kernels = 1,
+		.interval_ns = 1000 * US,
+		.length_ns = 50 * MS,
+		.jitter = 0.3,
+		.kernels = { { .ns = 600, .read = 1000, .cached = 9000, .pause_ns = 5 * US } }
+	};
+
+	(void)state;
+	sim_play(&s);
+	attribute(&s);
+	assert_near(tally_share(&s.result.groups.at[0], SIM_HITS, SIM_SECTORS).low, 0.9, 0.02);
+	sim_free(&s);
+}
+
 static int count_call(void *context, const struct timeline_launch *launch,
 		      const struct tally *tally, struct error *err)
 {
@@ -398,6 +441,8 @@ int main(void)
 		cmocka_unit_test(counters_that_are_not_work_are_the_devices),
 		cmocka_unit_test(flagged_samples_are_shared_or_unattributed),
 		cmocka_unit_test(the_idle_gpus_traffic_goes_to_no_kernel),
+		cmocka_unit_test(no_launch_gets_more_than_it_can_do),
+		cmocka_unit_test(a_program_of_one_tiny_kernel_has_narrow_intervals),
 		cmocka_unit_test(a_kernel_may_outlast_any_number_of_others),
 		cmocka_unit_test(too_many_kernels_and_disorder_are_refused),
 	};

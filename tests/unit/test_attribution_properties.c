@@ -98,8 +98,8 @@ static void every_count_is_given_out_exactly_once(void **state)
 				besides += b->tally.n_counters ? b->tally.counters[c].total : 0;
 			assert_true(groups >= 0 && s.result.totals.at[c].total == total);
 			assert_true(fabs(groups + s.result.totals.at[c].unattributed - total) <=
-				    1e-12 * total);
-			assert_true(fabs(groups - besides) <= 1e-12 * total);
+				    1e-12 * fabs(total));
+			assert_true(fabs(groups - besides) <= 1e-12 * fabs(total));
 		}
 		sim_free(&s);
 	}
