@@ -33,5 +33,7 @@ int vec_set_length(void *at, size_t *n, size_t *cap, size_t wanted, size_t item_
 	((v)->n > 1 ? qsort((v)->at, (v)->n, sizeof((v)->at[0]), compare) : (void)0)
 
 /* Declares `item`, a pointer to each element in turn. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator
 #define vec_each(item, v) \
 	for (__typeof__((v)->at[0]) *item = (v)->at; item && item < (v)->at + (v)->n; item++)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -69,10 +69,10 @@ size_t activity_take_dropped(void);
 void activity_unsubscribe(void);
 
 /*
- * From now on `step_aside` runs first, on the caller's thread, whenever other code starts to use
+ * From now on `hook` runs first, on the caller's thread, whenever other code starts to use
  * CUPTI or finalizes it. If it returns false, finalizing is skipped and reported as done.
  */
-void activity_guard(bool (*step_aside)(void));
+void activity_guard(bool (*hook)(void));
 
 /* Waits for every running kernel. Safe only inside call_left. */
 void activity_finalize(void);

@@ -23,5 +23,5 @@ struct nvtx_hooks {
 };
 
 /* The arguments are those of InitializeInjectionNvtx2 and InitializeInjectionNvtxExtension. */
-int nvtx_attach(const struct nvtx_hooks *hooks, const void *(*get_table)(uint32_t id));
-int nvtx_attach_extension(const struct nvtx_hooks *hooks, void *module);
+int nvtx_attach(const struct nvtx_hooks *wanted, const void *(*get_table)(uint32_t id));
+int nvtx_attach_extension(const struct nvtx_hooks *wanted, void *module);

@@ -129,19 +129,16 @@ static int add_job(struct layout_jobs *jobs, const char *path, struct error *err
 	int rc = layout_list_streams(path, &streams, err);
 	char resolved[PATH_MAX];
 
+	if (rc == 0 && streams.paths.n && vec_resize(&jobs->list, jobs->list.n + 1) < 0)
+		rc = error_no_memory(err);
 	if (rc == 0 && streams.paths.n) {
-		struct layout_job job = {
-			.name = strdup(realpath(path, resolved) ? strrchr(resolved, '/') + 1
-								: path),
-			.path = strdup(path),
-			.start_ns = find_start(&streams),
-		};
+		struct layout_job *job = &jobs->list.at[jobs->list.n - 1];
 
-		if (!job.name || !job.path || vec_push(&jobs->list, job) < 0) {
-			free(job.name);
-			free(job.path);
+		job->name = strdup(realpath(path, resolved) ? strrchr(resolved, '/') + 1 : path);
+		job->path = strdup(path);
+		job->start_ns = find_start(&streams);
+		if (!job->name || !job->path)
 			rc = error_no_memory(err);
-		}
 	}
 	layout_streams_free(&streams);
 	return rc;

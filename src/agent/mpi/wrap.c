@@ -43,7 +43,8 @@ static void *find_mpi(void *_Atomic *cache, const char *name)
 	address = dlsym(RTLD_NEXT, name);
 	for (size_t i = 0; !address && i < ARRAY_SIZE(libraries); i++)
 		address = find_in(libraries[i], name);
-	return *cache = address;
+	*cache = address;
+	return address;
 }
 
 static report_call *find_agent(void)
