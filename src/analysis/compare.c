@@ -150,7 +150,7 @@ static size_t gather(const struct work *w, double (*measure)(const struct kernel
 /* Of two middle ratios the one nearer to 1 counts, so that one kernel of two can stand out. */
 static void find_length_ratio(struct work *w)
 {
-	size_t n = w->setup->whole_runs ? 0 : gather(w, count_ratio);
+	size_t n = gather(w, count_ratio);
 	double *ratios = w->scratch, low, high;
 
 	w->out->length_ratio = 1;
@@ -187,16 +187,18 @@ static void judge_count(const struct work *w, struct kernel_change *k)
 
 	k->launches = (struct change){ base, next, w->count_noise + edges / expected, false };
 	if (!k->base || !k->next)
-		k->launches.significant = ratio == 1 || !minor;
+		k->launches.significant = w->setup->whole_runs || ratio == 1 || !minor;
 	else
 		k->launches.significant =
 			base != next && !minor && fabs(next / expected - 1) > k->launches.noise;
 }
 
-/* How often the kernel would run in the new program, for the base run's amount of work. */
+/* How often it ran in the new run; of a part of a run, for the base's amount of work. */
 static double comparable_launches(const struct work *w, const struct kernel_change *k)
 {
-	if (w->setup->whole_runs || k->launches.significant)
+	if (w->setup->whole_runs)
+		return launches_of(k->next);
+	if (k->launches.significant)
 		return launches_of(k->next) / w->out->length_ratio;
 	return launches_of(k->base);
 }
@@ -270,11 +272,11 @@ static void judge_counter(const struct work *w, size_t index)
 	total->noise = TOTAL_COUNTER_NOISE;
 }
 
-/* A kernel's change must matter to the total, and the total's must have a kernel behind it. */
+/* A kernel's change must matter to the total, and the total's must have a cause. */
 static void weigh_counter(const struct work *w, size_t index)
 {
 	struct change *total = &w->out->counters[index];
-	bool explained = false;
+	bool explained = w->out->time_ns.significant;
 
 	vec_each (k, &w->out->kernels) {
 		struct change *own = &k->counters[index];

@@ -51,8 +51,8 @@ struct kernel_change {
 struct comparison {
 	VEC(struct kernel_change) kernels; /* the changed ones first, then by size of impact */
 	double length_ratio;		   /* how much more of the same work the new run holds */
-	struct change time_ns;		   /* of all launches, for the base run's amount of work */
-	struct change *counters;	   /* likewise */
+	struct change time_ns;	 /* of all launches; scaled to the base unless whole_runs */
+	struct change *counters; /* likewise */
 	bool changed;
 };
 

@@ -24,9 +24,10 @@
 
 /*
  * Launches are not independent draws: how streams fall against each other lasts for a whole run,
- * and so do the causes of outliers. These shares of the spread never average out.
+ * and so do the causes of outliers. These shares of the spread never average out. The share for
+ * contention grows with the spread itself, since the widest are kernels that wait for others.
  */
-#define LASTING_CONTENTION 0.3
+#define LASTING_CONTENTION 1.7
 #define LASTING_OUTLIERS 0.5
 
 #define COUNTER_NOISE_FLOOR 0.10
@@ -103,17 +104,20 @@ static double common_noise(const struct spread *a, const struct spread *b, bool 
 	return hypot(hypot(least, TIMER_JITTER_NS / a->median), one_off_noise(a, b, is_copy));
 }
 
+static double contention_noise(const struct spread *s)
+{
+	return LASTING_CONTENTION * s->contended * s->robust_deviation * s->robust_deviation;
+}
+
 /* A wide spread may be a fixed mix of sizes, which is no noise: then the deciles agree. */
 static double typical_noise(const struct spread *a, const struct spread *b, double scatter)
 {
 	double error = STANDARD_ERRORS * hypot(a->robust_deviation / sqrt(a->count),
 					       b->robust_deviation / sqrt(b->count));
-	double contention =
-		fmax(a->contended * a->robust_deviation, b->contended * b->robust_deviation);
 
 	if (fmin(a->count, b->count) >= FEWEST_FOR_DECILES)
 		error = fmin(error, SCATTERS * scatter);
-	return hypot(error, LASTING_CONTENTION * contention);
+	return error;
 }
 
 static double mean_noise(const struct spread *a, const struct spread *b)
@@ -136,7 +140,8 @@ void compare_times(struct kernel_change *k, double drift, double base_total_ns)
 {
 	struct spread a = find_spread(k->base->tally), b = find_spread(k->next->tally);
 	bool is_copy = k->base->kind == LAUNCH_MEMCPY;
-	double common = common_noise(&a, &b, is_copy);
+	double common = hypot(common_noise(&a, &b, is_copy),
+			      fmax(contention_noise(&a), contention_noise(&b)));
 	double scatter, shift = find_shift(k->base->tally, k->next->tally, &scatter);
 	double shift_noise = hypot(common, typical_noise(&a, &b, scatter));
 	struct change *time = &k->time_ns;
@@ -144,7 +149,9 @@ void compare_times(struct kernel_change *k, double drift, double base_total_ns)
 
 	*time = (struct change){ a.mean, b.mean, hypot(common, mean_noise(&a, &b)), false };
 	share = change_share(time);
-	k->chance_ns = a.mean * a.count * hypot(mean_noise(&a, &b), one_off_noise(&a, &b, is_copy));
+	k->chance_ns =
+		a.count * hypot(a.mean * hypot(mean_noise(&a, &b), one_off_noise(&a, &b, is_copy)),
+				TIMER_JITTER_NS);
 	if (fmin(a.count, b.count) < FEW_LAUNCHES &&
 	    fabs(b.mean - a.mean) * a.count < FEW_LAUNCHES_IMPACT * base_total_ns)
 		return;

@@ -21,13 +21,10 @@ static VEC(void *) kept;
 
 void *option_allocate(size_t size)
 {
-	void *memory = calloc(1, size);
-
-	if (memory && vec_push(&kept, memory) < 0) {
-		free(memory);
+	if (vec_reserve(&kept, kept.n + 1) < 0)
 		return NULL;
-	}
-	return memory;
+	kept.at[kept.n] = calloc(1, size);
+	return kept.at[kept.n++];
 }
 
 void verb_parse_release(void)

@@ -264,12 +264,12 @@ static int take_cell(struct csv *c, struct error *err)
 int csv_next(struct csv *c, struct error *err)
 {
 	bool found = peek(c) != EOF;
-	int after = c->separator;
+	int separator = (unsigned char)c->separator, after = separator;
 
 	buf_clear(&c->text);
 	c->cells.n = 0;
 	c->line = c->lines_read + found;
-	while (found && after == c->separator) {
+	while (found && after == separator) {
 		int rc = take_cell(c, err);
 
 		if (rc < 0)

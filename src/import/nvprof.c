@@ -234,15 +234,15 @@ static void read_table(struct trace_columns *c, struct table *t, struct intake *
 	while (table_next_line(t)) {
 		const char *first = table_cell(t, 0);
 		bool is_comment = strncmp(first, "==", 2) == 0 || strncmp(first, "```", 3) == 0;
+		bool is_output;
 
 		if (is_comment && strstr(first, " result:"))
 			return;
 		if (is_comment)
 			continue;
 		/* A line without a separator or a time is the program's own output. */
-		if (t->csv.cells.n == 1 && (*first < '0' || *first > '9'))
-			c->other_rows++;
-		else if (table_check_width(t) && is_gpu_work(c, t))
+		is_output = t->csv.cells.n == 1 && (*first < '0' || *first > '9');
+		if (!is_output && table_check_width(t) && is_gpu_work(c, t))
 			read_row(c, t, in);
 		else
 			c->other_rows++;

@@ -176,10 +176,10 @@ static int warn_of_length(struct diff *d)
 	if (fabs(ratio - 1) <= LENGTH_TOLERANCE)
 		return 0;
 	return health_warn(
-		&d->notes,
-		"The new run launches most kernels %.2f times as often. That is taken for "
-		"the length of the recording, and totals are scaled to the base run's.",
-		ratio);
+		&d->notes, "The new run launches most kernels %.2f times as often. %s", ratio,
+		d->whole_runs ? "Both hold a whole program, so the totals count that as a change."
+			      : "That is taken for the length of the recording, and the totals are "
+				"scaled to the base run's.");
 }
 
 static int add_warnings(struct diff *d)
@@ -205,11 +205,12 @@ int diff_build(struct diff *d, struct error *err)
 
 	if (list_rows(&d->base, err) < 0 || list_rows(&d->next, err) < 0 || match_counters(d) < 0)
 		return error_no_memory(err);
+	d->whole_runs = is_whole_run(d->base.summary) && is_whole_run(d->next.summary);
 	setup = (struct compare_setup){
 		.base = run_of(&d->base),
 		.next = run_of(&d->next),
 		.n_counters = d->counters.n,
-		.whole_runs = is_whole_run(d->base.summary) && is_whole_run(d->next.summary),
+		.whole_runs = d->whole_runs,
 	};
 	if (compare_runs(&d->comparison, &setup) < 0 || add_warnings(d) < 0)
 		return error_no_memory(err);

@@ -14,6 +14,7 @@ struct diff_side {
 struct diff {
 	struct diff_side base, next;
 	VEC(const struct job_counter *) counters; /* of work, which both runs have */
+	bool whole_runs;
 	struct comparison comparison;
 	struct health notes; /* only its warnings */
 };

@@ -116,4 +116,7 @@ def test_there_must_be_two_recordings_with_launches(machine):
 def test_more_launches_of_a_whole_program_are_more_work(machine):
     for name, count in (("base", 20), ("new", 40)):
         machine.gputap("-o", name, *machine.program(f"kernel name=k count={count} time=1ms"))
-    assert "launches" in machine.gputap("diff", "--fail-above", "50%", "base", "new", status=1).out
+    assert (
+        "2.00 times as often"
+        in machine.gputap("diff", "--fail-above", "50%", "base", "new", status=1).out
+    )
