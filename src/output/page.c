@@ -152,6 +152,9 @@ static void offer_columns(struct page *p, const struct page_column *columns, siz
 void page_choose_columns(struct page *p)
 {
 	offer_columns(p, pm_columns, ARRAY_SIZE(pm_columns));
+	if (p->s->metrics.n > 0 && p->s->metrics.at[0].source == SOURCE_PM &&
+	    p->s->totals.at[0].covered_ns > 0)
+		return;
 	if (p->n_columns == 0)
 		offer_columns(p, gpm_columns, ARRAY_SIZE(gpm_columns));
 	if (p->n_columns == 0)
@@ -218,17 +221,23 @@ static char mark_of(struct page *p, unsigned caveats)
 	return ' ';
 }
 
-static void add_interval(struct page *p, const struct figure *f, double scale)
+/* An interval that holds every possible value says nothing, and neither does its figure. */
+static bool says_nothing(const struct figure *f, const struct page_column *column)
 {
-	double half = fmax(f->high - f->value, f->value - f->low) * scale;
+	double half = fmax(f->high - f->value, f->value - f->low) * column->scale;
+
+	return half >= (strchr(column->unit, '%') ? 100 : 9999) - 1e-6;
+}
+
+static void add_interval(struct page *p, const struct figure *f, const struct page_column *column)
+{
+	double half = fmax(f->high - f->value, f->value - f->low) * column->scale;
 	const char *sign = p->view->terminal ? "\u00b1" : "+-";
 	char text[48] = "";
 
 	if (f->quality == QUALITY_DEVICE)
 		snprintf(text, sizeof(text), "device");
-	else if (half >= 9999)
-		snprintf(text, sizeof(text), "%s%s", sign, "huge");
-	else if (isfinite(half))
+	else if (isfinite(half) && !says_nothing(f, column))
 		snprintf(text, sizeof(text), "%s%s", sign, short_number(half, true).text);
 	buf_printf(p->out, "%*s%s ", (int)(FIGURE_COLUMNS - 1 - text_width(text)), "", text);
 }
@@ -266,10 +275,16 @@ static void add_first_line(struct page *p, const char *title, const struct summa
 	buf_printf(p->out, "%8.8s %7.7s%c%4.*f%%", launches.text,
 		   page_duration((double)t->time_ns).text, mark_of(p, sliced), share < 99.95,
 		   fmin(share, 100));
-	for (size_t i = 0; i < p->n_columns; i++)
+	for (size_t i = 0; i < p->n_columns; i++) {
+		const struct page_column *column = &p->columns[i];
+		bool unknown = says_nothing(&figures[i], column);
+
+		p->has_unknowns |= unknown;
 		buf_printf(p->out, "%*s%c", FIGURE_COLUMNS - 1,
-			   short_number(figures[i].value * p->columns[i].scale, false).text,
-			   mark_of(p, figures[i].caveats & p->columns[i].caveats));
+			   unknown ? "?"
+				   : short_number(figures[i].value * column->scale, false).text,
+			   mark_of(p, unknown ? 0 : figures[i].caveats & column->caveats));
+	}
 	page_end_line(p->out);
 }
 
@@ -317,7 +332,7 @@ void page_row(struct page *p, const char *title, const char *detail, const struc
 	text_cell(p->out, line, name_columns(p) + TIME_COLUMNS - 1);
 	buf_add_char(p->out, ' ');
 	for (size_t i = 0; i < p->n_columns; i++)
-		add_interval(p, &figures[i], p->columns[i].scale);
+		add_interval(p, &figures[i], &p->columns[i]);
 	page_end_line(p->out);
 }
 
@@ -426,4 +441,7 @@ void page_legend(struct page *p)
 		if (p->caveats & caveat_words[i].caveat)
 			page_wrap(p->out, lead, caveat_words[i].meaning);
 	}
+	if (p->has_unknowns)
+		page_wrap(p->out, "  ?           ",
+			  "The samples allow any value: the launches are too few or too short.");
 }

@@ -27,7 +27,7 @@ struct page {
 	unsigned caveats, qualities; /* bits of those shown so far, for the legend */
 	int ties[PAGE_MAX_TIES];     /* of the first rows that were shown as inseparable */
 	size_t n_ties;
-	bool joins_grids;
+	bool joins_grids, has_unknowns;
 };
 
 /* Wraps untrusted text at spaces. The first line starts with `lead`, the others below its end. */

@@ -44,15 +44,6 @@ static void add_tie(struct page *p, const struct summary_tie *tie)
 		buf_add_text(&text, " of DRAM.");
 	if (!isnan(hits.value))
 		buf_printf(&text, " Their joint L2 hit rate is %.0f%%.", hits.value);
-	lead = " What would help: ";
-	for (unsigned remedy = 1; remedy <= REMEDY_RUN_APART; remedy <<= 1) {
-		if (tie->remedies & remedy) {
-			buf_printf(&text, "%s%s", lead, remedy_text((enum remedy)remedy));
-			lead = "; or ";
-		}
-	}
-	buf_add_text(&text, tie->remedies ? "." : "");
-	buf_add_char(p->out, '\n');
 	page_wrap(p->out, "Inseparable: ", buf_text(&text));
 	buf_free(&text);
 }
@@ -60,12 +51,26 @@ static void add_tie(struct page *p, const struct summary_tie *tie)
 void page_ties(struct page *p)
 {
 	size_t count = p->view->top == 0 ? p->s->ties.n : p->n_ties;
+	const char *lead = "To split:    ";
+	unsigned remedies = 0;
 
-	for (size_t i = 0; i < count; i++)
-		add_tie(p, &p->s->ties.at[p->view->top == 0 ? i : (size_t)p->ties[i]]);
+	buf_add_text(p->out, count ? "\n" : "");
+	for (size_t i = 0; i < count; i++) {
+		const struct summary_tie *tie =
+			&p->s->ties.at[p->view->top == 0 ? i : (size_t)p->ties[i]];
+
+		add_tie(p, tie);
+		remedies |= tie->remedies;
+	}
 	if (count == PAGE_MAX_TIES && count < p->s->ties.n)
 		buf_printf(p->out, "... and %zu more such groups. --top 0 shows all.\n",
 			   p->s->ties.n - count);
+	for (unsigned remedy = 1; remedy <= REMEDY_RUN_APART; remedy <<= 1) {
+		if (remedies & remedy) {
+			page_say(p->out, lead, "%s.", remedy_text((enum remedy)remedy));
+			lead = "             ";
+		}
+	}
 }
 
 static void add_pairs(struct page *p)

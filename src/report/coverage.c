@@ -21,6 +21,9 @@ static int warn_of_source(struct summary *s)
 {
 	struct health *h = &s->health;
 
+	if (has_source(s, SOURCE_PM) && h->counter_coverage == 0)
+		return health_warn(h, "No usable sample covers any launch, so kernels have times "
+				      "but no other figures.");
 	if (has_source(s, SOURCE_PM))
 		return h->counter_coverage < LOW_COVERAGE
 			       ? health_warn(h,

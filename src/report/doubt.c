@@ -52,15 +52,24 @@ static int64_t end_of_life(const struct finder *f)
 	return process->supervised && process->ended ? process->end_ns : FOREVER;
 }
 
+/*
+ * The time before which the chunks up to `chunk` hold every launch. An agent's own word on that
+ * lags for as long as CUPTI keeps a buffer, so the age of its newest launch counts too.
+ */
 static int64_t settled_before(const struct job_stream *stream, size_t chunk)
 {
+	int64_t settled_ns = 0;
+
 	while (chunk-- > 0) {
 		const struct chunk_info *info = &stream->reader->chunks.at[chunk];
 
-		if (info->settled_ns)
-			return info->settled_ns + stream->shift_ns;
+		settled_ns = MAX(settled_ns, info->settled_ns);
+		if (info->types & RECORD_BIT(RECORD_LAUNCH)) {
+			settled_ns = MAX(settled_ns, info->last_ns - WRITE_DELAY_NS);
+			break;
+		}
 	}
-	return BEGINNING;
+	return settled_ns > 0 ? settled_ns + stream->shift_ns : BEGINNING;
 }
 
 static void add_time_outside_windows(struct finder *f, struct spans *to)

@@ -337,6 +337,22 @@ static void closed_windows_are_complete_while_the_program_goes_on(void **state)
 	assert_int_equal(try_report(-1, -1, 3), -EINVAL);
 }
 
+/* A real agent's settled time stays put while CUPTI holds one buffer. */
+static void a_killed_program_keeps_the_figures_of_all_but_its_last_seconds(void **state)
+{
+	(void)state;
+	whole_sampler(0, 4000);
+	begin(ROLE_AGENT, 10, 0);
+	window(1, 0, OPEN);
+	for (int ms = 0; ms < 4000; ms++)
+		launch("k", at(ms) + 200 * NS_PER_US, at(ms) + 800 * NS_PER_US, ms);
+	t.batch.settled_ns = at(0);
+	put();
+	report();
+	expect(4000, 4000, 3001);
+	assert_false(t.summary->health.complete);
+}
+
 static void missing_ranks_are_named(void **state)
 {
 	(void)state;
@@ -481,6 +497,7 @@ int main(void)
 		TEST(false_zeros_are_not_read_as_figures),
 		TEST(zeros_of_an_idle_gpu_are_real),
 		TEST(closed_windows_are_complete_while_the_program_goes_on),
+		TEST(a_killed_program_keeps_the_figures_of_all_but_its_last_seconds),
 		TEST(missing_ranks_are_named),
 		TEST(a_stream_cut_or_changed_anywhere_gives_no_wrong_figure),
 		TEST(a_walk_is_in_order_whatever_the_chunks),
