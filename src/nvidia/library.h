@@ -13,7 +13,7 @@ struct symbol {
 };
 
 /* In the struct: FUNCTION(cuInit); in its table: SYMBOL(struct api, cuInit). */
-#define FUNCTION(name) __typeof__(name) *(name)
+#define FUNCTION(name) __typeof__(name) *name // NOLINT(bugprone-macro-parentheses)
 #define SYMBOL(type, name)                         \
 	{                                          \
 #name, offsetof(type, name), false \

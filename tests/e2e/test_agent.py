@@ -221,9 +221,10 @@ def test_the_programs_own_profiler_comes_first(machine, step):
 
 
 def test_work_belongs_to_the_range_that_launched_it(machine):
-    first = ("push step", "push aten::mm, seq = 7, op_id = 9", "kernel name=a time=20ms", "pop")
-    steps = [step.replace(" ", "%20").replace("push%20", "push ") for step in first[:2]]
-    record(machine, "kernel name=none", *steps, *first[2:], "kernel name=b", "pop", "kernel name=c")
+    inner = ("push aten::mm,%20seq%20=%207,%20op_id%20=%209", "kernel name=a time=20ms", "pop")
+    record(
+        machine, "kernel name=none", "push step", *inner, "kernel name=b", "pop", "kernel name=c"
+    )
     paths = {launch["name"]: launch["range"] for launch in rows(machine, "launch")}
     assert paths == {"none": "", "a": "step\x1faten::mm", "b": "step", "c": ""}
     assert [(r["name"], r["depth"]) for r in rows(machine, "range")] == [
@@ -245,3 +246,46 @@ def test_gpus_leaves_out_the_others(make_machine):
     record(machine, "kernel name=a", "device 1", "kernel name=b", options=("--gpus", "1"))
     assert counts(machine) == {"b": 1}
     assert {run["gpu"] for run in read_job(machine.dir / "run")["run"]} == {machine.uuids[1]}
+
+
+def test_nccl_operations_are_tied_to_their_kernels(machine):
+    communicator = ("nccl-push ncclCommInitRank", "nccl-pop schema=0 fields=77,0,4,2,0,0")
+    reduce = (
+        "nccl-push ncclAllReduce schema=5 fields=77,0,4096,0,0,0",
+        "kernel name=a",
+        "nccl-pop",
+    )
+    group = ["nccl-push ncclGroupStart", "nccl-pop"]
+    group += ["nccl-push ncclSend schema=9 fields=77,0,8,0,3,0", "nccl-pop"]
+    group += ["nccl-push ncclRecv schema=10 fields=77,0,16,0,1,0", "nccl-pop"]
+    group += ["nccl-push ncclGroupEnd", "memset bytes=4", "kernel name=b", "nccl-pop"]
+    without_kernel = (reduce[0], reduce[2])
+    older_layout = ("nccl-push ncclAllReduce schema=5 fields=4096,0,0,0", *reduce[1:])
+    record(
+        machine, "context", *communicator, *reduce, *without_kernel, *group, *older_layout, *reduce
+    )
+    kernels = {launch["correlation"]: launch["name"] for launch in rows(machine, "launch")}
+    fields = ("operation", "sequence", "peer", "bytes")
+    found = rows(machine, "collective")
+    assert [(*(c[field] for field in fields), kernels[c["correlation"]]) for c in found] == [
+        ("AllReduce", 0, -1, 4096, "a"),
+        ("Send", 0, 3, 8, "b"),
+        ("Recv", 0, 1, 16, "b"),
+        ("AllReduce", 2, -1, 4096, "a"),
+    ]
+    assert {(c["communicator"], c["ranks"], c["rank"]) for c in found} == {(77, 4, 2)}
+
+
+def test_a_process_with_two_gpus_attaches_at_once_and_stays(make_machine):
+    machine = make_machine(gpus=2)
+    steps = ("context", "device 1", "context", "touch pid", "until go", "kernel", "sync", "end")
+    run = start(machine, *steps, options=("--paused",))
+    pid = machine.wait_file("pid")
+    wait_for(lambda: "cuptiSubscribe" in machine.calls(pid))
+    machine.gputap("start", "run")
+    wait_for(lambda: rows(machine, "launch"))
+    machine.gputap("stop", "run")
+    machine.touch("go")
+    run.finish()
+    calls = [call.split()[0] for call in machine.calls(pid)]
+    assert "cuptiActivityDisable" in calls and "cuptiFinalize" not in calls

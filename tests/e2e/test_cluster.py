@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import GPUTAP, ROOT, missing, require, wait_for
+from second_reader import read_job
 from supervised import KERNEL, jobs, launches, loop, status, summaries, wait_launches, wait_state
 
 WORK = f"{KERNEL} count=10"
@@ -141,6 +142,16 @@ def test_mpirun_twice_into_one_folder(mpirun):
         assert report["health"]["complete"]
         assert (ranks(report), launches(report)) == ([0, 1, 2], {"work": 3 * count})
     assert len(jobs(mpirun)) == 1
+
+
+def test_mpi_calls_are_recorded(mpirun):
+    # The wrapper is preloaded ahead of the sanitizer, and Open MPI leaks.
+    mpirun.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0:detect_leaks=0"
+    record = [GPUTAP, "-o", "run", "--annotate-mpi", "openmpi"]
+    run = mpirun.run(*PRIVATE_NETWORK, *MPIRUN, *record, *mpirun.program(WORK, "mpi"))
+    assert run.out == "sum 3\n" * 3
+    calls = read_job(mpirun.dir / "run")["call"]
+    assert [(call["name"], call["bytes"]) for call in calls] == [("MPI_Allreduce", 400)] * 3
 
 
 def test_mpirun_below_gputap(mpirun):

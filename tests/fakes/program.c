@@ -68,7 +68,7 @@ static char *decode(char *word)
 static const struct verb *find_verb(const char *name)
 {
 	static const struct verb end = { .name = "end" };
-	const struct verb *tables[] = { cuda_verbs, process_verbs };
+	const struct verb *tables[] = { cuda_verbs, nccl_verbs, process_verbs };
 
 	for (size_t i = 0; i < COUNT_OF(tables); i++)
 		for (const struct verb *verb = tables[i]; verb->name; verb++)

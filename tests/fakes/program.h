@@ -31,7 +31,7 @@ struct verb {
 	void (*prepare)(struct step *step);
 };
 
-extern const struct verb cuda_verbs[], process_verbs[]; /* each ends with an empty entry */
+extern const struct verb cuda_verbs[], nccl_verbs[], process_verbs[]; /* each ends empty */
 
 _Noreturn void fail(int status, const char *what, const char *detail);
 uint64_t parse_time(const char *text);
