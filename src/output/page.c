@@ -226,7 +226,7 @@ static bool says_nothing(const struct figure *f, const struct page_column *colum
 {
 	double half = fmax(f->high - f->value, f->value - f->low) * column->scale;
 
-	return half >= (strchr(column->unit, '%') ? 100 : 9999) - 1e-6;
+	return half >= (strchr(column->unit, '%') ? 99 : 9999);
 }
 
 static void add_interval(struct page *p, const struct figure *f, const struct page_column *column)

@@ -148,6 +148,7 @@ static int fill_launches(void *context, struct timeline_launch *out, struct erro
 		*launch = label->launch;
 		launch->start_ns = item->start_ns;
 		launch->end_ns = item->end_ns;
+		launch->bytes = label->is_kernel ? 0 : MAX(item->shape->bytes, 0);
 		launch->tag = f->ordinal++;
 		if (!counts(f, item))
 			launch->group = NO_GROUP;
@@ -342,6 +343,7 @@ int feed_run(struct feed *f, enum sample_source source, struct attribution_setup
 		return error_no_memory(err);
 	f->shares_labels = setup.each_launch != NULL;
 	setup.threads = f->cores;
+	setup.peak_dram_bytes_per_s = f->job->gpus.at[f->gpu].device.peak_dram_bytes_per_s;
 	setup.counters = counters;
 	setup.n_counters =
 		f->places.n + (source == SOURCE_PM && f->survey.rotates && !setup.each_launch);

@@ -380,7 +380,9 @@ def test_a_task_that_is_left_alone_does_not_hang(machine):
     second = machine.start(GPUTAP, "report", "run", env=task_environment(1, 2))
     assert json.loads(first.finish().out) == machine.report("run")
     assert "--shard off" in second.finish(status=2).err
-    assert "Health" in machine.gputap("report", "run", "--shard=off", env=task_environment(1, 2)).out
+    assert (
+        "Health" in machine.gputap("report", "run", "--shard=off", env=task_environment(1, 2)).out
+    )
 
 
 def test_threads_change_nothing(machine):
