@@ -13,7 +13,7 @@
 
 struct catalog {
 	const char *chip;
-	struct plan plan; /* of all counters; empty without a chip */
+	json_t *formulas; /* by counter, for those that the chip has */
 	struct metric_list asked;
 	bool everything;
 };
@@ -49,13 +49,32 @@ static json_t *formula_of(const struct recipe *recipe)
 	return formula;
 }
 
-static json_t *formula_in(const struct plan *plan, const char *counter)
+/* One at a time, since which of them fit together is slow to find out and not asked. */
+static int find_formulas(struct catalog *c, struct error *err)
 {
-	vec_each (pass, &plan->passes)
-		for (size_t i = 0; i < pass->counters.n; i++)
-			if (strcmp(pass->counters.at[i].name, counter) == 0)
-				return formula_of(&pass->columns.at[i].recipe);
-	return json_null();
+	int rc = 0;
+
+	for (size_t i = 0; c->chip && i < c->asked.counters.n && rc == 0; i++) {
+		struct plan plan;
+
+		rc = plan_make(&plan, c->chip, &c->asked.counters.at[i], 1, true, err);
+		if (rc == 0 && plan.passes.n > 0)
+			json_object_set_new(c->formulas, c->asked.counters.at[i],
+					    formula_of(&plan.passes.at[0].columns.at[0].recipe));
+		plan_free(&plan);
+	}
+	return rc;
+}
+
+static bool is_available(const struct catalog *c, const char *name)
+{
+	const struct metric *metric = metric_find(name);
+	const char *const own[] = { name, NULL };
+
+	for (const char *const *counter = metric ? metric->counters : own; *counter; counter++)
+		if (plan_needs_counters(counter, 1) && !json_object_get(c->formulas, *counter))
+			return false;
+	return true;
 }
 
 static const char *why_missing(const struct plan *plan, const char *name)
@@ -94,8 +113,7 @@ static void add_entry(const struct catalog *c, json_t *list, json_t *entry, cons
 		return;
 	}
 	json_object_set_new(entry, "available",
-			    c->chip ? json_boolean(ours && !why_missing(&c->plan, ours))
-				    : json_null());
+			    c->chip ? json_boolean(ours && is_available(c, ours)) : json_null());
 	json_array_append_new(list, entry);
 }
 
@@ -146,11 +164,11 @@ static json_t *list_counters(const struct catalog *c)
 
 	for (size_t i = 0; (counter = counter_at(i)); i++)
 		add_entry(c, list,
-			  json_pack("{ss ss ss ss ss so}", "name", counter->name, "unit",
+			  json_pack("{ss ss ss ss ss sO?}", "name", counter->name, "unit",
 				    counter->unit, "meaning", counter->meaning, "kind",
 				    kinds[counter->kind], "source",
 				    counter->recipes[0].raw ? "cupti" : "nvml", "formula",
-				    formula_in(&c->plan, counter->name)),
+				    json_object_get(c->formulas, counter->name)),
 			  counter->name);
 	return list;
 }
@@ -170,25 +188,19 @@ static json_t *list_nvprof(const struct catalog *c)
 	return list;
 }
 
-static int plan_for(struct plan *plan, const char *chip, const struct metric_list *list,
-		    struct error *err)
-{
-	return plan_make(plan, chip, list->counters.at, list->counters.n, true, err);
-}
-
 json_t *metrics_document_catalog(const char *chip, const char *names, struct error *err)
 {
-	struct catalog c = { .chip = chip, .everything = !names };
+	struct catalog c = { .chip = chip, .formulas = json_object(), .everything = !names };
 	json_t *document = NULL;
 
 	if (metric_list_parse(names ? names : "all", &c.asked, err) == 0 &&
-	    (!chip || plan_for(&c.plan, chip, &c.asked, err) == 0))
+	    find_formulas(&c, err) == 0)
 		document =
 			checked(json_pack("{si ss? so so so so}", "schema", SCHEMA, "chip", chip,
 					  "sets", list_sets(&c), "metrics", list_metrics(&c),
 					  "counters", list_counters(&c), "nvprof", list_nvprof(&c)),
 				err);
-	plan_free(&c.plan);
+	json_decref(c.formulas);
 	metric_list_free(&c.asked);
 	return document;
 }
@@ -233,7 +245,8 @@ json_t *metrics_document_plan(const char *chip, const char *names, struct error 
 	struct metric_list asked;
 	json_t *document = NULL;
 
-	if (metric_list_parse(names, &asked, err) == 0 && plan_for(&plan, chip, &asked, err) == 0)
+	if (metric_list_parse(names, &asked, err) == 0 &&
+	    plan_make(&plan, chip, asked.counters.at, asked.counters.n, true, err) == 0)
 		document = checked(json_pack("{si ss ss so so}", "schema", SCHEMA, "chip", chip,
 					     "trigger",
 					     hardware_triggers_by_cycles(chip) ? "cycles" : "time",

@@ -78,6 +78,14 @@ def test_a_plan_has_each_counter_once_and_hits_beside_their_whole():
         assert any({hits, hits.replace("_hit", "")} <= set(one) for one in plan)
 
 
+def test_a_pass_is_not_packed_so_full_that_it_is_slow_to_decode():
+    assert [len(passes("GH100", names)) for names in ("flops", "default,flops")] == [1, 2]
+    raw = re.findall(
+        r"\S+__\S+", " ".join(f for p in passes("GH100", "default,flops") for f in p.values())
+    )
+    assert len(passes("GH100", ",".join(raw))) == 1
+
+
 def test_a_plan_names_what_is_not_available():
     names = "l2_hit_rate,gld_efficiency,lts__t_sector_hit_rate.pct,dram_read_throughput"
     text = real("--chip", "a100", "--plan", names).stdout

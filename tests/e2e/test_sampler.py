@@ -221,6 +221,19 @@ def test_five_microseconds_are_bounded_at_the_start(machine):
     assert_all_time_is_told(rows)
 
 
+def test_a_burst_that_is_slow_to_decode_is_waited_for(machine):
+    machine.set("decode-ms", 7000)
+    rows, said = record(machine, "--interval", "5us", steps=("kernel time=1ms read=1e6",))
+    assert "did not finish" not in said
+    assert total(rows) == pytest.approx(1e6, rel=1e-3)
+
+
+def test_the_cycle_trigger_tells_its_shortest_interval(make_machine):
+    machine = make_machine(chip="GA100")
+    _, said = record(machine, "--interval", "5us", steps=("kernel time=1ms",))
+    assert "the shortest that this chip has" in said
+
+
 def test_counters_are_free_after_a_window(machine):
     process = start_steady(machine)
     assert machine.counter_owner()
@@ -329,7 +342,7 @@ def test_cupti_comes_from_the_programs_environment(make_machine):
     [("GH100", "12.6", "12.6"), ("GH100", "12.4", "13.0"), ("GB100", "12.6", "13.0")],
 )
 def test_a_named_cupti_is_passed_over_aloud_if_too_old(make_machine, chip, named, used):
-    rows, said = record(make_machine(chip=chip), "--counters-only", "--cupti", fake_cupti(named))
+    rows, said = record(make_machine(chip=chip), "--cupti", fake_cupti(named))
     assert facts(rows)["cupti_version"] == used
     assert ("is too old" in said) == (named != used)
     assert total(rows) == pytest.approx(1e8, abs=1000)
