@@ -5,6 +5,8 @@
 #include "metrics/metrics.h"
 
 #define TPC "TPC.TriageCompute."
+#define LTS "LTS.TriageCompute."
+#define L2_HIT_RATE LTS "lts__average_t_sector_hit_rate_realtime.ratio"
 #define PCT_OF_PEAK ".avg.pct_of_peak_sustained_elapsed"
 #define L1_SECTORS "l1tex__t_sectors.sum"
 #define L2_SECTORS "lts__t_sectors.sum"
@@ -23,6 +25,14 @@
 #define PIPE(name, peak, on) \
 	{ .raw = SM_CYCLES, .times = name PCT_OF_PEAK, .scale = (peak) / 100.0, .chips = (on) }
 
+/* CUPTI before 12.9 has these as shares of peak only. Each line of the bus moves 2 bits a cycle. */
+#define OLD_DRAM(way) \
+	{ .raw = "dram__cycles_elapsed.avg", .times = "dram__" way "_throughput" PCT_OF_PEAK, \
+	  .per_bus_bit = true, .scale = 0.01 * 2 / 8, .step = SECTOR_BYTES }
+#define OLD_L2(ratio) \
+	{ .raw = "lts__cycles_elapsed.sum", .times = LTS "lts__t_sector_throughput" PCT_OF_PEAK, \
+	  .share = (ratio), .scale = 0.01 * 2, .chips = "GH" }
+
 #define WORK(name_, unit_, meaning_, ...) \
 	{ .name = (name_), .unit = (unit_), .kind = COUNTER_WORK, .meaning = (meaning_), \
 	  .recipes = { __VA_ARGS__ } }
@@ -37,16 +47,15 @@
 
 static const struct counter counters[] = {
 	WORK(COUNTER_DRAM_READ, "B", "Bytes read from device memory.",
-	     RAW("dram__bytes_read.sum"), RAW("dram__bytes_op_read.sum")),
+	     RAW("dram__bytes_read.sum"), RAW("dram__bytes_op_read.sum"), OLD_DRAM("read")),
 	WORK(COUNTER_DRAM_WRITE, "B", "Bytes written to device memory, when L2 writes them back.",
-	     RAW("dram__bytes_write.sum"), RAW("dram__bytes_op_write.sum")),
+	     RAW("dram__bytes_write.sum"), RAW("dram__bytes_op_write.sum"), OLD_DRAM("write")),
 
 	WORK(COUNTER_L2_SECTORS, "sectors", "32-byte sectors looked up in L2, by any client.",
-	     RAW(L2_SECTORS)),
+	     RAW(L2_SECTORS), OLD_L2(NULL)),
 	HITS(COUNTER_L2_HITS, COUNTER_L2_SECTORS, "Sectors found in L2.",
-	     { .raw = L2_SECTORS,
-	       .times = "LTS.TriageCompute.lts__average_t_sector_hit_rate_realtime.ratio" },
-	     L2_SHARE("hit_rate_realtime")),
+	     { .raw = L2_SECTORS, .times = L2_HIT_RATE }, L2_SHARE("hit_rate_realtime"),
+	     OLD_L2(L2_HIT_RATE)),
 	WORK("l2_sm_read_sectors", "sectors", "Sectors that the SMs read from L2.",
 	     L2_SHARE("srcunit_tex_op_read")),
 	WORK("l2_sm_write_sectors", "sectors", "Sectors that the SMs wrote to L2.",
@@ -59,9 +68,10 @@ static const struct counter counters[] = {
 	     BUSY_TIME("lts__t_sectors")),
 
 	WORK("l1_sectors", "sectors", "32-byte sectors looked up in L1: global, local and texture.",
-	     RAW(L1_SECTORS)),
+	     RAW(L1_SECTORS), RAW("SM_B.TriageCompute." L1_SECTORS)),
 	HITS("l1_hit_sectors", "l1_sectors", "Sectors found in L1.",
-	     RAW("l1tex__t_sectors_lookup_hit.sum")),
+	     RAW("l1tex__t_sectors_lookup_hit.sum"),
+	     RAW("SM_B.TriageCompute.l1tex__t_sectors_lookup_hit.sum")),
 	WORK("global_load_sectors", "sectors", "L1 sectors of loads from global memory.",
 	     L1_PART("pipe_lsu_mem_global_op_ld")),
 	HITS("global_load_hit_sectors", "global_load_sectors", "Those of them found in L1.",

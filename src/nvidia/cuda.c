@@ -126,6 +126,7 @@ int cuda_describe(int index, struct cuda_device *out, struct error *err)
 	format_uuid(out->gpu, &uuid);
 	driver.cuDeviceGetName(out->name, sizeof(out->name) - 1, device);
 	driver.get_memory(&memory_bytes, device);
+	out->bus_bits = (int)attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
 	out->record = (struct device_record){
 		.gpu = out->gpu,
 		.name = out->name,
@@ -140,10 +141,8 @@ int cuda_describe(int index, struct cuda_device *out, struct error *err)
 		.sm_clock_hz = attribute(device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * 1000,
 		.l2_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
 		.memory_bytes = (int64_t)memory_bytes,
-		.peak_dram_bytes_per_s =
-			attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * 1000 *
-			TRANSFERS_PER_CLOCK *
-			attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8,
+		.peak_dram_bytes_per_s = attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+					 1000 * TRANSFERS_PER_CLOCK * out->bus_bits / 8,
 	};
 	return 0;
 }

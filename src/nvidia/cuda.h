@@ -11,6 +11,7 @@ struct cuda_device {
 	struct device_record record;
 	char gpu[48]; /* "GPU-" and the UUID, as NVML writes it; a MIG instance has its own UUID */
 	char name[128];
+	int bus_bits; /* the width of its memory bus */
 };
 
 /* Loads libcuda once and leaves it uninitialised. -ENOENT without a driver. Call it first. */

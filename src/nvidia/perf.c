@@ -1,11 +1,15 @@
 #include "nvidia/perf.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "nvidia/cuda.h"
+#include "nvidia/cupti_file.h"
 #include "nvidia/cupti_find.h"
 #include "nvidia/perf_calls.h"
 
@@ -52,9 +56,6 @@ static const struct {
 	{ 0, 90, CUPTI_12_6 },	  { 100, 101, CUPTI_12_8 }, { 120, 120, CUPTI_12_8 },
 	{ 103, 103, CUPTI_12_9 }, { 121, 121, CUPTI_12_9 },
 };
-
-/* The parts of CUPTI that are libraries of their own. */
-static const char *const companions[] = { "libnvperf_host.so", "libnvperf_target.so" };
 
 int perf_check(CUptiResult status, const char *call, struct error *err)
 {
@@ -126,6 +127,35 @@ static int check_version(const struct perf_library *library, const struct device
 	return 0;
 }
 
+/* Without a driver, any call into CUPTI 13.2 overflows its stack; 13.0 and older do not mind. */
+static bool survives_a_call(void)
+{
+	pid_t child = fork();
+	int status = 0;
+
+	if (child == 0) {
+		setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+		signal(SIGSEGV, SIG_DFL);
+		perf_calls.cuptiGetVersion(&perf_calls.version);
+		_exit(0);
+	}
+	return child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || WIFEXITED(status);
+}
+
+static int read_version(struct perf_library *library, struct error *err)
+{
+	int rc;
+
+	if (cuda_load(NULL) < 0 && !survives_a_call())
+		return error_say(err, ENOENT, "%s does not work without a driver; 13.0 does",
+				 library->path);
+	rc = PERF_CALL(cuptiGetVersion, &perf_calls.version, err);
+	name_version(perf_calls.version, library->version, sizeof(library->version));
+	library->mixes_up_gpus = perf_calls.version < CUPTI_12_8;
+	library->has_few_counters = perf_calls.version < CUPTI_12_9;
+	return rc;
+}
+
 static int try_library(const char *path, const struct device_record *device,
 		       struct perf_library *out, struct error *err)
 {
@@ -135,16 +165,15 @@ static int try_library(const char *path, const struct device_record *device,
 	if (!handle)
 		return -ELIBACC;
 	perf_calls = (struct perf_calls){ 0 };
+	snprintf(out->path, sizeof(out->path), "%s", cupti_file_path(handle));
 	rc = library_bind(handle, path, version_symbol, &perf_calls, err);
 	if (rc == 0)
-		rc = PERF_CALL(cuptiGetVersion, &perf_calls.version, err);
-	if (rc < 0)
-		return rc;
-	snprintf(out->path, sizeof(out->path), "%s", path);
-	name_version(perf_calls.version, out->version, sizeof(out->version));
-	out->mixes_up_gpus = perf_calls.version < CUPTI_12_8;
-	rc = check_version(out, device, err);
-	return rc < 0 ? rc : library_bind(handle, path, symbols, &perf_calls, err);
+		rc = read_version(out, err);
+	if (rc == 0)
+		rc = check_version(out, device, err);
+	if (rc == 0)
+		rc = library_bind(handle, path, symbols, &perf_calls, err);
+	return rc < 0 ? rc : cupti_file_check_companions(out->path, err);
 }
 
 struct choice {
@@ -182,23 +211,9 @@ int perf_choose(const struct cupti_hints *hints, const struct device_record *dev
 	return 0;
 }
 
-/*
- * CUPTI asks the loader for its companions by name alone, which finds none in a pip wheel and the
- * wrong ones beside another toolkit. Once loaded from its own folder, they are what it gets.
- */
 int perf_load(const struct perf_library *library, struct error *err)
 {
-	const char *slash = strrchr(library->path, '/');
-
-	for (size_t i = 0; slash && i < ARRAY_SIZE(companions); i++) {
-		char path[PATH_MAX];
-
-		snprintf(path, sizeof(path), "%.*s/%s", (int)(slash - library->path), library->path,
-			 companions[i]);
-		if (access(path, F_OK) == 0 && !library_open(path, err))
-			return -ENOENT;
-	}
-	return 0;
+	return cupti_file_load_companions(library->path, err);
 }
 
 int perf_start(int device, char *chip, size_t size, struct error *err)

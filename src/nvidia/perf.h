@@ -18,6 +18,8 @@ struct perf_library {
 	char path[PATH_MAX];
 	char version[16];	/* "13.0" */
 	bool mixes_up_gpus;	/* it may sample another GPU than the one asked for */
+	bool has_few_counters;	/* before 12.9, most of the memory system shows only as shares of
+				   peak */
 	char passed_over[1024]; /* why the one that the user named is not used; else "" */
 };
 

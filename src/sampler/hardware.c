@@ -95,7 +95,6 @@ int hardware_prepare(struct hardware *hw, const struct cupti_hints *hints, struc
 
 	if (hw->ready)
 		return 0;
-	cuda_load(NULL); /* for the driver's version; a failure shows below */
 	set_environment(hw,
 			perf_choose(hints, NULL, &hw->cupti, NULL) == 0 && hw->cupti.mixes_up_gpus);
 	if (!hw->described)

@@ -7,6 +7,8 @@
 #include "metrics/metrics.h"
 #include "nvidia/host.h"
 
+#define NO_COUNTER "CUPTI offers no such counter for the chip"
+
 struct item {
 	const char *name;
 	struct recipe recipes[COUNTER_MAX_RECIPES + 1]; /* for this chip; the first is in use */
@@ -62,7 +64,7 @@ static int add_item(struct planner *p, const char *name, bool links_up)
 		if (recipe_suits(&counter->recipes[i], p->chip))
 			item.recipes[count++] = counter->recipes[i];
 	if (count == 0)
-		rc = miss(p, &item, "the chip has no such counter");
+		rc = miss(p, &item, NO_COUNTER);
 	else if (!links_up && is_link(&item.recipes[0]))
 		rc = miss(p, &item, "no NVLink is up");
 	return rc < 0 ? rc : vec_push(&p->items, item);
@@ -79,7 +81,7 @@ static int add_raw(struct plan_pass *pass, const char *raw)
 static int add_column(struct plan_pass *pass, const struct item *item)
 {
 	struct counter_record counter = counter_describe(item->name);
-	struct plan_column column = { .recipe = item->recipes[0], .times = -1 };
+	struct plan_column column = { .recipe = item->recipes[0], .times = -1, .share = -1 };
 	const char *times = column.recipe.times;
 
 	if (counter.kind != COUNTER_GAUGE && !strstr(item->name, ".avg"))
@@ -87,7 +89,10 @@ static int add_column(struct plan_pass *pass, const struct item *item)
 	column.raw = add_raw(pass, column.recipe.raw);
 	if (times && strcmp(times, RECIPE_DURATION) != 0)
 		column.times = add_raw(pass, times);
-	if (column.raw < 0 || column.times == -ENOMEM || vec_push(&pass->columns, column) < 0)
+	if (column.recipe.share)
+		column.share = add_raw(pass, column.recipe.share);
+	if (column.raw < 0 || column.times == -ENOMEM || column.share == -ENOMEM ||
+	    vec_push(&pass->columns, column) < 0)
 		return -ENOMEM;
 	return vec_push(&pass->counters, counter);
 }
@@ -198,7 +203,7 @@ static int place_defaults(struct planner *p)
 
 static int choose_recipe(struct planner *p, struct item *item)
 {
-	const char *why = "the chip has no such counter";
+	const char *why = NO_COUNTER;
 
 	while (item->recipes[0].raw) {
 		struct plan_pass alone = { 0 };
@@ -286,7 +291,7 @@ void plan_free(struct plan *plan)
 }
 
 void plan_evaluate(const struct plan_pass *pass, const double *raws, int64_t duration_ns,
-		   double *values)
+		   int bus_bits, double *values)
 {
 	vec_each (column, &pass->columns) {
 		double value = raws[column->raw];
@@ -294,6 +299,10 @@ void plan_evaluate(const struct plan_pass *pass, const double *raws, int64_t dur
 		/* A ratio of no events is NaN, yet its share of them is 0. */
 		if (column->recipe.times && value != 0)
 			value *= column->times < 0 ? (double)duration_ns : raws[column->times];
+		if (column->recipe.share && value != 0)
+			value *= raws[column->share];
+		if (column->recipe.per_bus_bit)
+			value *= bus_bits > 0 ? (double)bus_bits : NAN;
 		if (column->recipe.scale != 0)
 			value *= column->recipe.scale;
 		if (!isfinite(value) || (column->step > 0 && value < 0))

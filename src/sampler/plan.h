@@ -14,8 +14,8 @@ struct host_config;
 /* How one counter is made from a pass's raw values. */
 struct plan_column {
 	struct recipe recipe;
-	int raw, times; /* indexes into the pass's raws; `times` is -1 unless it names one */
-	double step;	/* counts are rounded to multiples of it, which pack far better; else 0 */
+	int raw, times, share; /* indexes into the pass's raws; -1 where the recipe names none */
+	double step; /* counts are rounded to multiples of it, which pack far better; else 0 */
 };
 
 struct plan_pass {
@@ -53,4 +53,4 @@ bool plan_needs_counters(const char *const *counters, size_t count); /* any that
 
 /* Fills one value for each column from the raw values of a sample. */
 void plan_evaluate(const struct plan_pass *pass, const double *raws, int64_t duration_ns,
-		   double *values);
+		   int bus_bits, double *values);

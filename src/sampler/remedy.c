@@ -19,7 +19,7 @@ static const struct {
 			      "check that nvidia-smi lists one; give a container `--gpus all`, "
 			      "and a Slurm job `--gres=gpu:1`" },
 	[OBSTACLE_NO_CUPTI] = { "no CUPTI library that can sample was found",
-				"`pip install 'nvidia-cuda-cupti-cu12>=12.8'`, load a CUDA toolkit "
+				"`pip install 'nvidia-cuda-cupti-cu12>=12.9'`, load a CUDA toolkit "
 				"of 12.6 or later, or name the library with `--cupti FILE`" },
 	[OBSTACLE_OLD_CHIP] = { "the chip is too old to be sampled",
 				"use a GPU of compute capability 7.5 (Turing) or later" },

@@ -29,6 +29,13 @@ static int explain(const struct rotation *r, int rc, struct error *err)
 /* One line for each reason. */
 static void tell_misses(const struct rotation *r)
 {
+	const struct perf_library *cupti = &r->session.hardware->cupti;
+
+	if (r->plan.misses.n > 0 && cupti->has_few_counters)
+		outlet_notice(r->session.outlet,
+			      "CUPTI %s has fewer counters than 12.9 and later; name a newer one "
+			      "with --cupti",
+			      cupti->version);
 	vec_each (first, &r->plan.misses) {
 		struct buf names = { 0 };
 		bool told = false;

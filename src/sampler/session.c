@@ -106,7 +106,7 @@ static int pass_on(struct session *s, size_t index, struct error *err)
 	if (s->arrived > 2 && start_ns < s->reached_ns + JOIN_NS && end_ns > s->reached_ns)
 		start_ns = s->reached_ns;
 	s->reached_ns = end_ns;
-	plan_evaluate(s->pass, raws, end_ns - start_ns, values);
+	plan_evaluate(s->pass, raws, end_ns - start_ns, s->hardware->device.bus_bits, values);
 	s->outlet->take(s->outlet->context, &s->series, start_ns, end_ns, values);
 	s->series.gap_cause = "the GPU skipped samples";
 	return 0;

@@ -62,7 +62,7 @@ static void tell_of_cupti(struct sources *s)
 		outlet_notice(
 			&s->outlet,
 			"CUPTI %s can sample the wrong GPU on a host with several; if counters "
-			"do not follow the kernels, name 12.8 or later with --cupti",
+			"do not follow the kernels, name 12.9 or later with --cupti",
 			cupti->version);
 }
 

@@ -38,11 +38,19 @@ def real(*arguments, status=0):
     return json.loads(done.stdout) if "--json" in arguments else done
 
 
+@pytest.fixture(scope="module")
+def recent_cupti():
+    names = real("--chip", "GH100", "--raw").stdout.split()
+    if "sm__inst_executed_pipe_lsu_mem_lg_cmd_read" not in names:
+        missing("the real CUPTI here is older than 13.0, and has fewer counters")
+
+
 def passes(chip, metrics):
     plan = real("--json", "--chip", chip, "--plan", metrics)
     return [{c["name"]: c["formula"] for c in one["counters"]} for one in plan["passes"]]
 
 
+@pytest.mark.usefixtures("recent_cupti")
 @pytest.mark.parametrize(
     ("chip", "lacks"), [(chip, lacks) for chips, lacks in LACKS.items() for chip in chips.split()]
 )
@@ -56,6 +64,7 @@ def test_every_entry_on_every_chip(chip, lacks):
     assert len(passes(chip, "default")) == 1
 
 
+@pytest.mark.usefixtures("recent_cupti")
 def test_the_default_set_is_the_one_that_was_measured():
     (default,) = passes("H100", "default")
     assert set(re.findall(r"\S+__\S+", " ".join(default.values()))) == {
@@ -70,6 +79,7 @@ def test_the_default_set_is_the_one_that_was_measured():
     }
 
 
+@pytest.mark.usefixtures("recent_cupti")
 def test_a_plan_has_each_counter_once_and_hits_beside_their_whole():
     plan = passes("GH100", "all")
     names = [name for one in plan for name in one]
@@ -78,6 +88,7 @@ def test_a_plan_has_each_counter_once_and_hits_beside_their_whole():
         assert any({hits, hits.replace("_hit", "")} <= set(one) for one in plan)
 
 
+@pytest.mark.usefixtures("recent_cupti")
 def test_a_pass_is_not_packed_so_full_that_it_is_slow_to_decode():
     assert [len(passes("GH100", names)) for names in ("flops", "default,flops")] == [1, 2]
     raw = re.findall(
@@ -86,6 +97,7 @@ def test_a_pass_is_not_packed_so_full_that_it_is_slow_to_decode():
     assert len(passes("GH100", ",".join(raw))) == 1
 
 
+@pytest.mark.usefixtures("recent_cupti")
 def test_a_plan_names_what_is_not_available():
     names = "l2_hit_rate,gld_efficiency,lts__t_sector_hit_rate.pct,dram_read_throughput"
     text = real("--chip", "a100", "--plan", names).stdout
@@ -94,6 +106,7 @@ def test_a_plan_names_what_is_not_available():
     assert re.findall(r"^  (\S+)", lacking, re.MULTILINE) == names.split(",")[:3]
 
 
+@pytest.mark.usefixtures("recent_cupti")
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -109,6 +122,7 @@ def test_bad_input_is_refused(arguments, words):
     assert words in real(*arguments, status=2).stderr
 
 
+@pytest.mark.usefixtures("recent_cupti")
 def test_raw_names_are_listed():
     assert "dram__bytes_op_read" in real("--chip", "GB202", "--raw").stdout.split()
 

@@ -337,6 +337,13 @@ def test_cupti_comes_from_the_programs_environment(make_machine):
     assert total(stream(machine)) == pytest.approx(1e8, abs=1000)
 
 
+def test_a_cupti_without_its_companions_is_passed_over(machine):
+    alone = machine.dir / "libcupti.so.12"
+    alone.write_bytes(fake_cupti("12.6").read_bytes() + b"libnvperf_host.so\0")
+    rows, said = record(machine, "--cupti", alone)
+    assert facts(rows)["cupti_version"] == "13.0" and "cuda-cupti-dev" in said
+
+
 @pytest.mark.parametrize(
     ("chip", "named", "used"),
     [("GH100", "12.6", "12.6"), ("GH100", "12.4", "13.0"), ("GB100", "12.6", "13.0")],

@@ -5,6 +5,7 @@
 
 Parts, all by default: ncu (the references), passes (each pass alone), gemm, rotation (30 s with
 every metric and nvprof's names), and a key of COSTS (the sampler's cost); `none` runs nothing.
+The part `other` samples the default set with the CUPTI that OTHER_CUPTI names.
 FOLDER keeps the raw results, and the tables are printed from whatever it holds. Exits with 1 if a
 metric is over 10% off. build/gpu/metrics is compiled from metrics.cu if it is missing.
 """
@@ -208,6 +209,11 @@ def run_cost(folder, name):
     record(folder, name, COSTS[name], SHORT_S)
 
 
+def run_other(folder):
+    if library := os.environ.get("OTHER_CUPTI"):
+        record(folder, "other", ["--cupti", library], SHORT_S)
+
+
 def run_gemm(folder):
     record(folder, "gemm", [], "gemm")
 
@@ -265,14 +271,16 @@ def error_of(check, result, ncu):
 def print_accuracy(results, ncu):
     """Returns the checks that failed or could not be made."""
     steady = [r for name, r in results.items() if name.startswith(("default", "pass", "gemm"))]
-    rotating = [r for name, r in results.items() if name == "rotation"]
+    groups = [steady, *([results[n]] if n in results else [] for n in ("rotation", "other"))]
     failed = []
-    print("| Metric | Kernel | Reference | Its value | gputap | One pass | In turns |")
-    print("|---|---|---|---|---|---|---|")
+    print(
+        "| Metric | Kernel | Reference | Its value | gputap | One pass | In turns | Other CUPTI |"
+    )
+    print("|---|---|---|---|---|---|---|---|")
     for check in CHECKS:
         errors = [
             next(filter(None, (error_of(check, result, ncu) for result in group)), None)
-            for group in (steady, rotating)
+            for group in groups
         ]
         known = [error for error in errors if error]
         cells = [f"{known[0][1]:.4g}", f"{known[0][0]:.4g}"] if known else ["-", "-"]
@@ -325,6 +333,7 @@ def print_rotation(folder, result):
 
 def main():
     parts = {"ncu": run_ncu, "passes": run_passes, "gemm": run_gemm, "rotation": run_rotation}
+    parts["other"] = run_other
     parts |= {name: functools.partial(run_cost, name=name) for name in COSTS}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= {*parts, "none"}:
         sys.exit(__doc__)

@@ -68,19 +68,20 @@ static void without_a_burst_the_interval_gives_way(void **state)
 static void recipes_round_and_keep_missing_apart_from_zero(void **state)
 {
 	struct plan_column columns[] = {
-		{ { .times = "ratio" }, 0, 1, 1 },
-		{ { .times = "ratio" }, 2, 3, 1 },
-		{ { .times = "ratio" }, 0, 3, 1 },
-		{ { .times = RECIPE_DURATION, .scale = 0.01 }, 0, -1, 1 },
-		{ { 0 }, 1, -1, 0 },
+		{ { .times = "ratio" }, 0, 1, -1, 1 },
+		{ { .times = "ratio" }, 2, 3, -1, 1 },
+		{ { .times = "ratio" }, 0, 3, -1, 1 },
+		{ { .times = RECIPE_DURATION, .scale = 0.01 }, 0, -1, -1, 1 },
+		{ { 0 }, 1, -1, -1, 0 },
+		{ { .share = "ratio", .per_bus_bit = true }, 0, -1, 1, 32 },
 	};
 	struct plan_pass pass = { .columns = { columns, ARRAY_SIZE(columns), 0 } };
 	double values[ARRAY_SIZE(columns)];
 
 	(void)state;
-	plan_evaluate(&pass, (double[]){ 10, 0.26, 0, NAN }, 2000, values);
+	plan_evaluate(&pass, (double[]){ 10, 0.26, 0, NAN }, 2000, 128, values);
 	assert_true(values[0] == 3 && values[1] == 0 && isnan(values[2]));
-	assert_true(values[3] == 200 && values[4] == 0.26);
+	assert_true(values[3] == 200 && values[4] == 0.26 && values[5] == 320);
 }
 
 static void live_values_are_scaled_from_the_time_covered(void **state)
