@@ -33,6 +33,7 @@ struct round {
 	struct journal *journal;
 	const struct buffer *buffer;
 	int64_t now_ns;
+	int64_t settled_ns; /* on the stream's clock: nothing still to come starts before it */
 	int64_t own_thread; /* whose CUDA calls are not the program's */
 	int64_t pending, pending_stream;
 	int64_t pending_elsewhere; /* on another stream than the oldest */
@@ -70,17 +71,26 @@ static bool is_in_window(struct intake *in, const struct activity *record)
 	return true;
 }
 
-static void name_running(struct round *round, const struct activity *record)
+/* An unfinished launch starts after it was made, and after the last one on its stream has ended. */
+static int64_t earliest_start_ns(const struct round *round, const struct activity *record)
 {
 	size_t slot = (size_t)record->shape.stream % INTAKE_STREAMS;
+	int64_t made_ns = journal_time(round->journal, round->buffer->lent_ns);
+	const struct intake *in = round->in;
+
+	if (in->last[slot].stream != record->shape.stream)
+		return made_ns;
+	return MAX(made_ns, in->last[slot].end_ns);
+}
+
+static void name_running(struct round *round, const struct activity *record)
+{
 	struct intake *in = round->in;
 
 	if (round->named)
 		return;
 	snprintf(in->running, sizeof(in->running), "%s", record->shape.name);
-	in->running_ns = journal_time(round->journal, round->buffer->lent_ns);
-	if (in->last[slot].stream == record->shape.stream)
-		in->running_ns = MAX(in->running_ns, in->last[slot].end_ns);
+	in->running_ns = earliest_start_ns(round, record);
 	in->progress_ns = MAX(in->progress_ns, round->buffer->lent_ns);
 	round->named = true;
 }
@@ -146,6 +156,7 @@ static void note_pending(struct round *round, const struct activity *record)
 	round->pending++;
 	if (record->type != ACTIVITY_LAUNCH)
 		return;
+	round->settled_ns = MIN(round->settled_ns, earliest_start_ns(round, record));
 	if (!round->named)
 		round->pending_stream = record->shape.stream;
 	round->pending_elsewhere +=
@@ -232,6 +243,7 @@ static bool collect_once(struct intake *in, struct journal *j, enum intake_effor
 	annotations_collect(j);
 	count = buffers_list(uses);
 	in->oldest_held = 0;
+	round.settled_ns = journal_time(j, round.now_ns);
 	for (const struct buffer_use *use = uses; use < uses + count; use++) {
 		bool due = effort != INTAKE_ROUTINE || is_counting(in) ||
 			   round.now_ns - use->buffer->lent_ns > OVERDUE_NS;
@@ -248,9 +260,14 @@ static bool collect_once(struct intake *in, struct journal *j, enum intake_effor
 		if (due && use->buffer->serial <= sealed && activity_can_peek()) {
 			read_buffer(&round, use);
 			looked = true;
+		} else {
+			round.settled_ns =
+				MIN(round.settled_ns, journal_time(j, use->buffer->lent_ns));
 		}
-		if (is_counting(in))
+		if (is_counting(in)) {
+			round.settled_ns = MIN(round.settled_ns, journal_time(j, oldest_ns));
 			break;
+		}
 	}
 	dropped = activity_take_dropped();
 	if (dropped || effort == INTAKE_FORCED)
@@ -259,7 +276,7 @@ static bool collect_once(struct intake *in, struct journal *j, enum intake_effor
 		journal_loss(j, GAP_DROPPED, MIN(in->collected_ns, oldest_ns), (int64_t)dropped,
 			     "launches came faster than they could be recorded");
 	check_takeover(&round, looked);
-	j->settled_ns = MAX(j->settled_ns, journal_time(j, oldest_ns - SETTLE_MARGIN_NS));
+	j->settled_ns = MAX(j->settled_ns, round.settled_ns - SETTLE_MARGIN_NS);
 	in->collected_ns = round.now_ns;
 	return must_force(&round, oldest_ns);
 }
