@@ -1,0 +1,112 @@
+/*
+ * CUPTI's floor: injected like the agent, it traces the same kinds and discards every buffer.
+ * At exit it prints how many bytes it was given, which shows that it did trace.
+ */
+#include <cupti.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/macros.h"
+#include "nvidia/cupti_find.h"
+#include "nvidia/library.h"
+
+#define BUFFER_BYTES (1 << 20)
+#define MAX_SPARE 64
+
+static struct api {
+	FUNCTION(cuptiActivityRegisterCallbacks);
+	FUNCTION(cuptiActivitySetAttribute);
+	FUNCTION(cuptiActivityEnable);
+	FUNCTION(cuptiActivityFlushAll);
+} api;
+
+static const struct symbol symbols[] = {
+	SYMBOL(struct api, cuptiActivityRegisterCallbacks),
+	SYMBOL(struct api, cuptiActivitySetAttribute),
+	SYMBOL(struct api, cuptiActivityEnable),
+	SYMBOL(struct api, cuptiActivityFlushAll),
+	{ 0 },
+};
+
+static const CUpti_ActivityKind kinds[] = { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+					    CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
+					    CUPTI_ACTIVITY_KIND_MEMSET };
+
+/* Buffers are cleared when they come back, so that a launching thread pays for no page. */
+static pthread_mutex_t spare_lock = PTHREAD_MUTEX_INITIALIZER;
+static uint8_t *spare[MAX_SPARE];
+static size_t spare_count;
+static atomic_size_t discarded_bytes;
+
+static void CUPTIAPI lend(uint8_t **buffer, size_t *size, size_t *max_records)
+{
+	pthread_mutex_lock(&spare_lock);
+	*buffer = spare_count ? spare[--spare_count] : calloc(1, BUFFER_BYTES);
+	pthread_mutex_unlock(&spare_lock);
+	*size = *buffer ? BUFFER_BYTES : 0;
+	*max_records = 0;
+}
+
+static void CUPTIAPI discard(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
+			     size_t valid_size)
+{
+	(void)context, (void)stream;
+	discarded_bytes += valid_size;
+	memset(buffer, 0, size);
+	pthread_mutex_lock(&spare_lock);
+	if (spare_count < MAX_SPARE)
+		spare[spare_count++] = buffer;
+	else
+		free(buffer);
+	pthread_mutex_unlock(&spare_lock);
+}
+
+static void finish(void)
+{
+	api.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+	printf("{\"discarded_bytes\": %zu}\n", (size_t)discarded_bytes);
+}
+
+static bool load(const char *path, void *err)
+{
+	void *handle = library_open(path, err);
+
+	return handle && library_bind(handle, path, symbols, &api, err) == 0;
+}
+
+static bool start(void)
+{
+	uint8_t yes = 1;
+	size_t size = sizeof(yes);
+
+	api.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &yes);
+	if (api.cuptiActivityRegisterCallbacks(lend, discard) != CUPTI_SUCCESS)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		if (api.cuptiActivityEnable(kinds[i]) != CUPTI_SUCCESS)
+			return false;
+	}
+	return atexit(finish) == 0;
+}
+
+__attribute__((visibility("default"))) int InitializeInjection(void);
+
+int InitializeInjection(void)
+{
+	char loaded[PATH_MAX] = "", program[PATH_MAX] = "";
+	struct cupti_hints hints = { .loaded = loaded, .program = program };
+	struct error err;
+
+	library_find_loaded("libcupti.so", loaded);
+	if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
+		program[0] = '\0';
+	if (!cupti_find(&hints, load, &err) || !start())
+		fputs("floor: CUPTI was not found, or refused to trace\n", stderr);
+	return 1;
+}

@@ -1,0 +1,151 @@
+"""Each goal, and how the runs decide it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Optional
+
+from . import results, stats
+from .catalog import TIMED
+from .results import Figure, Run, rounds, step_us
+from .stats import Estimate, verdict
+
+SOAK_LAUNCHES = 50_000_000
+FLAT_MB = 8
+LAUNCHES_PER_S = 200_000
+
+Runs = Sequence[Run]
+Finding = Optional[tuple[str, str]]  # what was measured, and the verdict
+
+
+def judge(estimate: Estimate | None, limit: float, form: str, unit: str) -> Finding:
+    return (f"{estimate.text(form)} {unit}", verdict(estimate, limit)) if estimate else None
+
+
+def slowdown(part: str, tool: str, base: str, limit: float, runs: Runs) -> Finding:
+    pairs = rounds(runs, step_us, part, tool, base)
+    return judge(stats.ratio(pairs), limit, ".4f", f"times {base}")
+
+
+def added(part: str, peer: str, share: float, runs: Runs) -> Finding:
+    """Judged by a difference: a quotient of two small added times has no usable interval."""
+    rows = rounds(runs, step_us, part, "gputap", peer, "plain")
+    excess = stats.mean([ours - plain - share * (theirs - plain) for ours, theirs, plain in rows])
+    ours, theirs = (stats.difference([(row[i], row[2]) for row in rows]) for i in (0, 1))
+    if not (excess and ours and theirs):
+        return None
+    return f"adds {ours.text('.2f')} us; {peer} {theirs.text('.2f')}", verdict(excess, 0)
+
+
+def dram_time(part: str, runs: Runs) -> Finding:
+    """Nsight Compute's pace over the steps that gputap ran, against all of gputap's time."""
+
+    def whole_us(run: Run) -> float | None:
+        if run.tool == "ncu":
+            return step_us(run)
+        steps = sum(line["steps"] for line in run.having("steps"))
+        return (run.wall_s + run.recording.get("report_s", 0)) * 1e6 / steps
+
+    rows = rounds(runs, whole_us, part, "ncu", "gputap")
+    whole, inverse = stats.ratio(rows), stats.ratio([row[::-1] for row in rows])
+    pace = stats.ratio(rounds(runs, step_us, part, "ncu", "gputap"))
+    if not (whole and inverse and pace):
+        return None
+    text = f"{whole.text('.0f')} times; {pace.value:.0f} without start-up and report"
+    return text, verdict(inverse, 1 / 100)
+
+
+def startup(runs: Runs) -> Finding:
+    pairs = rounds(runs, results.startup_s, "empty", "gputap", "plain")
+    return judge(stats.difference(pairs), 0.5, ".2f", "s")
+
+
+def first_sampled(runs: Runs) -> Finding:
+    rows = rounds(runs, lambda run: run.recording.get("first_sampled"), "empty", "gputap")
+    count = sum(1 for (sampled,) in rows if sampled)
+    text = f"in {count} of {len(rows)} runs"
+    return (text, "met" if count == len(rows) else "MISSED") if rows else None
+
+
+def own(part: str, figure: Figure, runs: Runs) -> Estimate | None:
+    return stats.mean([value for (value,) in rounds(runs, figure, part, "gputap")])
+
+
+def at_most(part: str, figure: Figure, limit: float, unit: str, runs: Runs) -> Finding:
+    return judge(own(part, figure, runs), limit, ".1f", unit)
+
+
+def largest(parts: Sequence[str], figure: Figure, limit: float, runs: Runs) -> Finding:
+    found = [(size, part) for part in parts if (size := own(part, figure, runs))]
+    if not found:
+        return None
+    size, part = max(found, key=lambda pair: pair[0].value)
+    return judge(size, limit, ".1f", f"bytes in {part}, the largest")
+
+
+def agent_memory(runs: Runs) -> Finding:
+    ours, whole = (
+        stats.difference(rounds(runs, results.host_mb, "agent", "gputap", base))
+        for base in ("floor", "plain")
+    )
+    with_cupti = f"; {whole.value:.0f} with CUPTI's" if whole else ""
+    return judge(ours, 64, ".0f", f"MB above the floor{with_cupti}")
+
+
+def recorded(runs: Runs, part: str) -> list[Run]:
+    return [run for run in runs if (run.part, run.tool, run.failure) == (part, "gputap", "")]
+
+
+def no_loss(runs: Runs) -> Finding:
+    chosen = recorded(runs, "agent") + recorded(runs, "soak")
+    if not chosen:
+        return None
+    lost, launched = (sum(map(count, chosen)) for count in (results.lost, results.launched))
+    rate = max(results.launch_rate(run) or 0 for run in chosen)
+    word = "MISSED" if lost else "met" if rate >= LAUNCHES_PER_S else "open: too slow"
+    return f"{lost:,.0f} of {launched:,.0f} lost, at up to {rate:,.0f} a second", word
+
+
+def soak(runs: Runs) -> Finding:
+    run = max(recorded(runs, "soak"), key=results.launched, default=None)
+    if run is None:
+        return None
+    keys = {"program": "host_mb", "GPU": "gpu_mb"} | (
+        {"sampler": "sampler_mb"} if run.usage else {}
+    )
+    grown = {name: results.growth_mb(run, key) for name, key in keys.items()}
+    text = ", ".join(f"{name} +{mb:.1f} MB" for name, mb in grown.items())
+    word = "met" if results.launched(run) >= SOAK_LAUNCHES else "open: too few launches"
+    word = "MISSED" if max(grown.values()) > FLAT_MB else word
+    return f"{text} over {results.launched(run):,.0f} launches", word
+
+
+LONG = ("resnet", "solver")
+GOALS: dict[str, Callable[[Runs], Finding]] = {
+    **{
+        f"--counters-only slows {part} by at most 0.2%": partial(
+            slowdown, part, "counters-only", "plain", 1.002
+        )
+        for part in TIMED
+    },
+    **{f"Slows {p} by at most 1%": partial(slowdown, p, "gputap", "plain", 1.01) for p in LONG},
+    **{f"Slows {p} no more than nsys": partial(slowdown, p, "gputap", "nsys", 1.0) for p in LONG},
+    "Adds to transformer under half of what nsys adds": partial(added, "transformer", "nsys", 0.5),
+    "Adds to a launch within 10% of the floor": partial(added, "empty", "floor", 1.1),
+    "Adds to a graph's node within 10% of the floor": partial(added, "graph", "floor", 1.1),
+    **{f"DRAM bytes of {p} 100 times sooner than ncu": partial(dram_time, p) for p in LONG},
+    "Adds under 0.5 s to start-up": startup,
+    "The first kernel is sampled": first_sampled,
+    "Sampler: at most 8% of a core": partial(
+        at_most, "sampler", results.core_pct("sampler_cpu_s"), 8, "%"
+    ),
+    "Sampler: at most 200 MB": partial(at_most, "sampler", results.sampler_mb, 200, "MB"),
+    "Agent: at most 64 MB": agent_memory,
+    "Agent: no loss at 200,000 launches a second": no_loss,
+    "At most 10 bytes a launch": partial(largest, TIMED, results.bytes_per_launch, 10),
+    "At most 32 bytes a sample": partial(
+        largest, [*TIMED, "sampler"], results.bytes_per_sample, 32
+    ),
+    "Memory is flat over 50 million launches": soak,
+}
