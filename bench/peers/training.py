@@ -3,20 +3,24 @@
 import argparse
 import contextlib
 import json
+import runpy
 import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from .catalog import ROOT
+
 WARM_UP_STEPS = 5
 STEPS_PER_BATCH = 5
 
 
 def resnet() -> Callable[[], Any]:
-    from examples.train_resnet50 import make_step
-
-    return make_step(batch=256, ranges=True)
+    # By path, since some installed packages bring a module named `examples` of their own.
+    make_step = runpy.run_path(str(ROOT / "examples" / "train_resnet50.py"))["make_step"]
+    step: Callable[[], Any] = make_step(batch=256, ranges=True)
+    return step
 
 
 def transformer() -> Callable[[], Any]:
