@@ -14,7 +14,7 @@ import pytest
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = ROOT / os.environ.get("GPUTAP_BUILD", "build")
-TIMEOUT_S = 90
+TIMEOUT_S = 60
 FIGURES = []
 
 
@@ -80,6 +80,8 @@ class Gpu:
 
     def figure(self, text):
         FIGURES.append(f"{self.name}: {text}")
+        with (self.dir / "figures").open("a") as file:
+            print(FIGURES[-1], file=file)
 
     @staticmethod
     def needs(*modules_or_programs):

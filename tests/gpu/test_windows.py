@@ -6,6 +6,9 @@ from statistics import median
 
 import pytest
 
+# What one attachment of CUPTI takes: memory is read inside and outside windows alike.
+ATTACHED_MB = 40
+
 
 def window_seconds(gpu):
     report = gpu.report("run")
@@ -149,9 +152,12 @@ def cycle_windows(gpu, count, *churn):
         [row for row in rows if marks[first] - 0.5 < row["at"] < marks[last] + 0.5]
         for first, last in ((count // 5, 2 * count // 5), (4 * count // 5, -1))
     )
+    growth = {}
     for key in ("host_mb", "gpu_mb"):
         before, after = (median(row[key] for row in part) for part in (early, late))
         gpu.figure(f"{key} {before:.1f} early, {after:.1f} late; {marks[-1] - marks[0]:.0f} s")
+        growth[key] = after - before
+    assert count < 100 or max(growth.values()) < ATTACHED_MB
     report = gpu.report("run")
     assert len(report["windows"]) == count and report["health"]["complete"]
     assert report["kernels"][0]["launches"] > count
