@@ -15,7 +15,8 @@
 enum slot_state {
 	SLOT_FREE,
 	SLOT_LENT,
-	SLOT_RETURNED
+	SLOT_RETURNED,
+	SLOT_ORPHANED, /* still lent when CUPTI was finalized */
 };
 
 struct slot {
@@ -97,10 +98,10 @@ void buffers_give_back(uint8_t *bytes, size_t valid_bytes)
 {
 	pthread_mutex_lock(&pool.lock);
 	for (struct slot *slot = slots; slot < slots + pool.touched; slot++) {
-		if (slot->buffer.bytes == bytes && slot->state == SLOT_LENT) {
+		if (slot->buffer.bytes == bytes && slot->state != SLOT_FREE) {
+			pool.lent -= slot->state == SLOT_LENT;
 			slot->state = SLOT_RETURNED;
 			slot->valid_bytes = MIN(valid_bytes, BUFFER_BYTES);
-			pool.lent--;
 			break;
 		}
 	}
@@ -122,7 +123,7 @@ size_t buffers_list(struct buffer_use *out)
 	for (struct slot *slot = slots; slot < slots + pool.touched; slot++) {
 		bool returned = slot->state == SLOT_RETURNED;
 
-		if (slot->state != SLOT_FREE)
+		if (returned || slot->state == SLOT_LENT)
 			out[count++] =
 				(struct buffer_use){ &slot->buffer, returned,
 						     returned ? slot->valid_bytes : BUFFER_BYTES };
@@ -184,12 +185,16 @@ void buffers_release(void)
 {
 	pthread_mutex_lock(&pool.lock);
 	for (struct slot *slot = slots; slot < slots + pool.touched; slot++) {
-		if (slot->state == SLOT_LENT)
+		if (slot->state == SLOT_LENT) {
+			slot->state = SLOT_ORPHANED;
+			continue;
+		}
+		if (slot->state == SLOT_ORPHANED)
 			madvise(slot->buffer.bytes, BUFFER_BYTES, MADV_DONTNEED);
 		else if (slot->buffer.bytes)
 			munmap(slot->buffer.bytes, BUFFER_BYTES);
 		memset(slot, 0, sizeof(*slot));
 	}
-	pool.touched = pool.lent = 0;
+	pool.lent = 0;
 	pthread_mutex_unlock(&pool.lock);
 }

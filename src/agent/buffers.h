@@ -48,7 +48,7 @@ int64_t buffers_first_loan_ns(void);
 void buffers_restart_watch(void);
 
 /*
- * Once CUPTI is gone: gives the memory back to the system. A buffer that was never returned keeps
- * its addresses for ever, and is never lent again.
+ * Once CUPTI is gone: gives the memory back to the system. A buffer that is still out may yet come
+ * back; if it has not by the next release, it loses its pages but keeps its addresses for ever.
  */
 void buffers_release(void);

@@ -181,12 +181,12 @@ def test_cupti_is_untouched_before_a_window_and_gone_after_each(machine, loop):
     run = start(machine, "context", "touch pid", *BUSY_LOOPS[loop], options=("--paused",))
     pid = machine.wait_file("pid")
     assert machine.calls(pid) == []
-    for _ in range(3):
+    for window in range(3):
         before = len(rows(machine, "launch"))
         machine.gputap("start", "run")
         wait_for(lambda before=before: len(rows(machine, "launch")) > before)
         machine.gputap("stop", "run")
-        wait_for(lambda: machine.calls(pid)[-1] == "cuptiFinalize", "CUPTI to be finalized")
+        wait_for(lambda count=window + 1: machine.calls(pid).count("cuptiFinalize") == count)
     machine.touch("go")
     run.finish()
     assert machine.calls(pid)[-1] == "cuptiFinalize"
