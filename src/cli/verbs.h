@@ -15,11 +15,13 @@ const char *verb_nearest(const char *typed); /* or NULL */
 /* The next verb that is not hidden, or the first after NULL; NULL at the end. */
 const struct verb *verb_next_shown(const struct verb *after);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): each declares its first argument
 #define verb_each_shown(shown) \
 	for (const struct verb *shown = NULL; (shown = verb_next_shown(shown));)
 
 #define verb_each_option(option, verb) \
 	for (const struct option_spec *option = (verb)->options; option && option->name; option++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* The text after a word's dashes, pasted ones included, or NULL if the word has none. */
 const char *option_skip_dashes(const char *word);
