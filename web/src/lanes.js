@@ -120,8 +120,8 @@ function laneTitle({ kind, owner, gpu, number }) {
   const what = { stream: "stream", ranges: "NVTX, thread", calls: "calls, thread" }[kind];
   return [
     owners.size > 1 && owner,
+    number < 0 ? `${what} (all others)` : `${what} ${number}`,
     device && (data.gpuCount > 1 || owners.size === 1) && `GPU ${device.label}`,
-    number < 0 ? `${what}s (the rest)` : `${what} ${number}`,
   ]
     .filter(Boolean)
     .join(" · ");

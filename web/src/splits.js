@@ -163,6 +163,9 @@ const COLLECTIVE_COLUMNS = [
 export function ranksPanel({ communicators, ranks, collectives, notes }) {
   const named = communicators.filter(({ straggler }) => straggler);
   const late = new Set(named.map(({ straggler }) => straggler?.label));
+  const lateFirst = [...ranks].sort(
+    (a, b) => Number(late.has(b.label)) - Number(late.has(a.label)),
+  );
   /** @type {Column<TimeSplit>} */
   const who = {
     title: "",
@@ -173,7 +176,7 @@ export function ranksPanel({ communicators, ranks, collectives, notes }) {
     (named.length ? named : communicators)
       .slice(0, 5)
       .map(({ text, straggler }) => h("p", { class: straggler ? "warn" : "" }, text)),
-    new Table([who, ...splitColumns(ranks)]).show(ranks),
+    new Table([who, ...splitColumns(ranks)]).show(lateFirst),
     collectives.length > 0 && [
       h("h3", {}, "Collectives"),
       new Table(COLLECTIVE_COLUMNS).show(collectives),
