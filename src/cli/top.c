@@ -277,6 +277,7 @@ static int connect_all(struct top *top, struct error *err)
 static int run_top(int argc, char **argv)
 {
 	static struct top top;
+	const char *terminal = getenv("TERM");
 	struct operands operands;
 	struct error err;
 	int status;
@@ -286,8 +287,7 @@ static int run_top(int argc, char **argv)
 	if (operands.n > 0)
 		return cli_bad_usage(&verb_top, "top takes options only, not \"%s\"",
 				     operands.at[0]);
-	top.terminal =
-		isatty(STDOUT_FILENO) && getenv("TERM") && strcmp(getenv("TERM"), "dumb") != 0;
+	top.terminal = isatty(STDOUT_FILENO) && terminal && strcmp(terminal, "dumb") != 0;
 	signal(SIGINT, interrupt);
 	if (connect_all(&top, &err) < 0) {
 		status = cli_fail(&err);

@@ -105,20 +105,26 @@ void server_look_for_others(struct server *s, bool all)
 		judge_sighting(s);
 }
 
+static void add_peer(struct server *s, int fd)
+{
+	struct peer *peer =
+		vec_reserve(&s->peers, s->peers.n + 1) == 0 ? calloc(1, sizeof(*peer)) : NULL;
+
+	if (!peer) {
+		close(fd);
+		return;
+	}
+	peer->fd = fd;
+	s->peers.at[s->peers.n++] = peer;
+}
+
 static void accept_peers(struct server *s, int listener)
 {
 	int fd;
 
-	while ((fd = channel_accept(listener, NULL)) >= 0 || fd == -EPERM) {
-		struct peer *peer = fd >= 0 ? calloc(1, sizeof(*peer)) : NULL;
-
-		if (peer)
-			peer->fd = fd;
-		else if (fd >= 0)
-			close(fd);
-		if (peer && vec_push(&s->peers, peer) < 0)
-			peer_free(peer);
-	}
+	while ((fd = channel_accept(listener, NULL)) >= 0 || fd == -EPERM)
+		if (fd >= 0)
+			add_peer(s, fd);
 }
 
 static void serve_peers(struct server *s)

@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from harness import GPUTAP, ROOT, missing
+from harness import GPUTAP, ROOT, SANITIZED, missing
 
 # What each family lacks of the catalog. Any other counter must be there, in one pass.
 SHARED_SPLIT = {"shared_load_wavefronts", "shared_store_wavefronts"}
@@ -40,6 +40,8 @@ def real(*arguments, status=0):
 
 @pytest.fixture(scope="module")
 def recent_cupti():
+    if SANITIZED:
+        pytest.skip("the real CUPTI uses RTLD_DEEPBIND, which AddressSanitizer refuses")
     names = real("--chip", "GH100", "--raw").stdout.split()
     if "sm__inst_executed_pipe_lsu_mem_lg_cmd_read" not in names:
         missing("the real CUPTI here is older than 13.0, and has fewer counters")
@@ -136,6 +138,15 @@ def test_the_catalog_needs_no_library_and_fits_the_terminal(make_machine):
         "fma_instructions",
         "flop_count_sp",
     ]
+
+
+def test_without_chip_it_plans_for_the_gpu_that_is_here(make_machine):
+    machine = make_machine(chip="GB202")
+    plan = machine.gputap("metrics", "--plan", "all,gld_efficiency").out
+    assert plan.startswith("GB202: ") and "dram__bytes_op_read.sum" in plan
+    assert "pcie_rx_bytes" in machine.gputap("metrics", "--chip", "B200", "link").out
+    assert "lts__t_sectors" in machine.gputap("metrics", "--raw").out.split()
+    assert "no chip" in machine.gputap("metrics", "--plan", "dram__bogus.sum", status=2).err
 
 
 def test_the_manual_names_every_set_metric_and_old_name(machine):
