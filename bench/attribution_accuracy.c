@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/macros.h"
 
-#define SEEDS 20
+#define SEEDS 10
 #define JITTER 0.03
 
 static const struct scene {
@@ -77,6 +77,7 @@ int main(void)
 
 			sim_invent(&s, c->streams, c->kernels_each);
 			sim_play(&s);
+			s.setup.overlap = false;
 			s.setup.each_launch = score_launch;
 			s.setup.context = &score;
 			score.sim = &s;

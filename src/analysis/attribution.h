@@ -14,8 +14,9 @@
 
 struct attribution_setup {
 	/*
-	 * Caveats go by the names dram_read_bytes, dram_write_bytes, l2_sectors and l2_hit_sectors.
-	 * With no counters there is one pass, which gives times and the overlap view.
+	 * Bounds and caveats go by the names dram_read_bytes, dram_write_bytes, l2_sectors and
+	 * l2_hit_sectors. With no counters there is one pass, which gives times and the overlap
+	 * view.
 	 */
 	const struct counter_record *counters;
 	size_t n_counters;

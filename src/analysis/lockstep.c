@@ -158,7 +158,9 @@ int lockstep_tie(const struct survey *s, struct ties *ties)
 {
 	VEC(struct link) links = { 0 };
 
-	if (vec_reserve(&links, 2 * s->lockstep.tables.n) < 0)
+	if (!s->lockstep.tables.n)
+		return 0;
+	if (vec_reserve(&links, 2 * s->lockstep.tables.n) < 0 || !links.at)
 		return -ENOMEM;
 	for (size_t id = 0; id < s->lockstep.tables.n; id++) {
 		const struct row_key *key = intern_key(&s->lockstep.keys, id);

@@ -19,6 +19,7 @@
 #define COPY_TRAFFIC \
 	4.0F /* a copy moves at most this many times its size through any one counter */
 #define COPY_OVERHEAD_BYTES 16384.0F
+#define LEAST_KNOT 1e-4F /* share; knots closer than this are one in single precision */
 #define KNOT_MIN_NS 6000.0
 #define KNOT_MIN_LAUNCHES 4.0
 
@@ -75,8 +76,11 @@ static void place_knots(struct launch_class *c)
 
 	if (c->ns < KNOT_MIN_NS || c->launches < KNOT_MIN_LAUNCHES)
 		return;
-	for (; side < MAX_KNOTS / 2 && share < 1.0F / 3; side++, share *= (float)KNOT_STEP)
-		c->knots[side] = fmaxf(share, 1e-4F * (float)(side + 1));
+	while (side < MAX_KNOTS / 2 && share < 1.0F / 3) {
+		c->knots[side] = fmaxf(share, LEAST_KNOT * (float)(side + 1));
+		share *= (float)KNOT_STEP;
+		side++;
+	}
 	c->knots[side] = 0.5F;
 	for (int i = 0; i < side; i++)
 		c->knots[2 * side - i] = 1 - c->knots[i];

@@ -23,7 +23,7 @@ enum term_kind {
 struct term {
 	uint32_t class_id;
 	enum term_kind kind;
-	float scale; /* how large it may be: see term_scale() in fit.c */
+	float scale; /* how large it may be: a partner's loss or doubt, or a knot's share */
 };
 
 struct partner {

@@ -23,6 +23,7 @@ struct candidate {
 };
 
 struct candidates {
+	struct intern places;
 	VEC(struct candidate) list;
 };
 
@@ -46,28 +47,30 @@ static int longest_first(const void *left, const void *right)
 	return a->ns != b->ns ? COMPARE(b->ns, a->ns) : COMPARE(a->order, b->order);
 }
 
+static int add_candidate(struct candidates *rows, uint32_t row, double ns)
+{
+	int place = intern_add(&rows->places, &row, sizeof(row));
+
+	if (place < 0)
+		return place;
+	if ((size_t)place >= rows->list.n)
+		return vec_push(&rows->list, (struct candidate){ row, (uint32_t)place, ns });
+	rows->list.at[place].ns += ns;
+	return 0;
+}
+
 static int list_candidates(struct candidates *rows, const struct survey_bin *bins, size_t n_bins)
 {
-	struct intern places = { 0 };
 	int rc = 0;
 
-	for (const struct survey_bin *bin = bins; bin < bins + n_bins; bin++) {
-		vec_each (e, &bin->encounters) {
-			for (uint32_t i = 0; i < e->n && rc >= 0; i++) {
-				rc = intern_add(&places, &e->times[i].row, sizeof(e->times[i].row));
-				if (rc >= 0 && (size_t)rc == rows->list.n &&
-				    vec_push(&rows->list, (struct candidate){ e->times[i].row,
-									      (uint32_t)rc, 0 }) <
-					    0)
-					rc = -ENOMEM;
-				if (rc >= 0)
-					rows->list.at[rc].ns += weight_of(bin) * e->times[i].ns;
-			}
-		}
-	}
-	intern_free(&places);
+	for (const struct survey_bin *bin = bins; bin < bins + n_bins; bin++)
+		vec_each (e, &bin->encounters)
+			for (uint32_t i = 0; i < e->n && rc == 0; i++)
+				rc = add_candidate(rows, e->times[i].row,
+						   weight_of(bin) * e->times[i].ns);
+	intern_free(&rows->places);
 	vec_sort(&rows->list, longest_first);
-	return MIN(rc, 0);
+	return rc;
 }
 
 static int choose_partners(struct launch_class *c, const struct survey *s,
