@@ -109,7 +109,7 @@ static int print(const struct settings *s, const struct view *view, struct error
 static int sum_up(struct loaded *l, bool may_shard, char **argv, struct error *err)
 {
 	struct buf purpose = { 0 };
-	struct shard shard;
+	struct shard shard = { 0 };
 	int rc;
 
 	for (char **word = argv; *word; word++)

@@ -310,7 +310,7 @@ static void note_tie(struct page *p, int tie)
 void page_row(struct page *p, const char *title, const char *detail, const struct summary_row *row,
 	      int64_t whole_ns)
 {
-	struct figure figures[PAGE_MAX_FIGURES];
+	struct figure figures[PAGE_MAX_FIGURES] = { 0 };
 	enum quality quality;
 	char line[256];
 

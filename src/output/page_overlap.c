@@ -194,6 +194,11 @@ static int compare_kernels(const void *left, const void *right)
 					    : COMPARE(a->first, b->first);
 }
 
+static bool is_same_kernel(const struct summary_beside *a, const struct summary_beside *b)
+{
+	return a->row.name == b->row.name && a->row.blocks == b->row.blocks;
+}
+
 void page_overlap(struct page *p)
 {
 	VEC(struct kernel) kernels = { 0 };
@@ -206,18 +211,16 @@ void page_overlap(struct page *p)
 		return;
 	}
 	add_pairs(p);
-	vec_each (beside, &p->s->besides) {
-		struct kernel *last = kernels.n ? &kernels.at[kernels.n - 1] : NULL;
+	for (size_t i = 0; i < p->s->besides.n;) {
+		struct kernel kernel = { .first = &p->s->besides.at[i] };
 
-		if ((!last || last->first->row.name != beside->row.name ||
-		     last->first->row.blocks != beside->row.blocks) &&
-		    vec_push(&kernels, (struct kernel){ .first = beside }) < 0) {
-			p->out->failed = true;
-			break;
+		for (; i < p->s->besides.n && is_same_kernel(kernel.first, &p->s->besides.at[i]);
+		     i++) {
+			kernel.count++;
+			if (p->s->besides.at[i].partners.n > 0)
+				kernel.beside_ns += (double)p->s->besides.at[i].row.tally.time_ns;
 		}
-		kernels.at[kernels.n - 1].count++;
-		kernels.at[kernels.n - 1].beside_ns +=
-			beside->partners.n ? (double)beside->row.tally.time_ns : 0;
+		p->out->failed |= vec_push(&kernels, kernel) < 0;
 	}
 	vec_sort(&kernels, compare_kernels);
 	for (; shown < page_limit(p, kernels.n) && kernels.at[shown].beside_ns > 0; shown++) {

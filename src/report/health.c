@@ -229,6 +229,8 @@ static int judge_gaps(struct health *h, const struct job *job, struct span span)
 /* Marks the ranks of a list such as "0,4-7". */
 static void mark_listed(const char *list, bool *wanted, int64_t size)
 {
+	int64_t budget = 2 * size; /* a list from a file may repeat itself without end */
+
 	while (*list) {
 		char *end;
 		int64_t first = strtoll(list, &end, 10), last = first;
@@ -237,7 +239,8 @@ static void mark_listed(const char *list, bool *wanted, int64_t size)
 			return;
 		if (*end == '-')
 			last = strtoll(end + 1, &end, 10);
-		for (int64_t rank = MAX(first, 0); rank <= last && rank < size; rank++)
+		for (int64_t rank = MAX(first, 0); rank <= last && rank < size && budget-- > 0;
+		     rank++)
 			wanted[rank] = true;
 		list = end + strspn(end, ", ");
 	}

@@ -13,6 +13,8 @@
 #define MAX_DESCRIBING_ROWS 2000000
 #define MAX_DESCRIBING_BYTES (64 << 20)
 
+#define MAX_GPUS 4096
+
 #define COPY_ROWS(to, type, rows)                                    \
 	__extension__({                                              \
 		int rc_ = 0;                                         \
@@ -62,6 +64,9 @@ static bool keep_rows(struct scan *s, const struct batch *b)
 	    COPY_ROWS(to, RECORD_NOTICE, b->notices) || COPY_ROWS(to, RECORD_DEVICE, b->devices) ||
 	    COPY_ROWS(to, RECORD_WINDOW, b->windows) || COPY_ROWS(to, RECORD_GAP, b->gaps))
 		return false;
+	vec_each (device, &b->devices)
+		if (intern_add_text(&s->gpu_names, device->gpu) < 0)
+			return false;
 	vec_each (shape, &b->shapes)
 		if (note_gpu(s, shape->gpu) < 0)
 			return false;
@@ -77,10 +82,10 @@ static bool is_too_large(const struct scan *s)
 {
 	const struct batch *b = &s->rows;
 
-	return b->ends.n + b->facts.n + b->notices.n + b->windows.n + b->gaps.n >
+	return b->devices.n + b->ends.n + b->facts.n + b->notices.n + b->windows.n + b->gaps.n >
 		       MAX_DESCRIBING_ROWS ||
 	       b->strings.bytes + s->counter_names.bytes > MAX_DESCRIBING_BYTES ||
-	       b->devices.n > JOB_MAX_GPUS || s->counters.n > JOB_MAX_COUNTERS;
+	       intern_count(&s->gpu_names) > MAX_GPUS || s->counters.n > JOB_MAX_COUNTERS;
 }
 
 static int read_chunks(struct scan *s, uint32_t types, struct decoder *d, struct error *err)

@@ -119,6 +119,24 @@ static int list_parts(struct walk *w, int index, enum record_type type)
 	return 0;
 }
 
+static int list_all_parts(struct walk *w)
+{
+	const struct walk_query *q = &w->query;
+	/* One GPU's launches and samples are found without a look at thousands of other streams. */
+	const struct job_gpu *gpu =
+		q->gpu == JOB_NONE || (q->types & ~JOB_GPU_TYPES) ? NULL : &w->job->gpus.at[q->gpu];
+
+	for (size_t i = 0; i < (gpu ? gpu->streams.n : w->job->streams.n); i++) {
+		int index = gpu ? gpu->streams.at[i] : (int)i;
+
+		for (size_t t = 0; t < ARRAY_SIZE(walked_types); t++)
+			if (wants_type(w, &w->job->streams.at[index], walked_types[t]) &&
+			    list_parts(w, index, walked_types[t]) < 0)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
 static int compare_parts(const void *left, const void *right)
 {
 	const struct part *a = left, *b = right;
@@ -134,7 +152,6 @@ int walk_open(struct walk **out, const struct job *job, const struct walk_query 
 	      struct error *err)
 {
 	struct walk *w = calloc(1, sizeof(*w));
-	bool failed;
 
 	if (!w)
 		return error_no_memory(err);
@@ -144,12 +161,8 @@ int walk_open(struct walk **out, const struct job *job, const struct walk_query 
 	w->held_rows = calloc(job->streams.n + 1, sizeof(*w->held_rows));
 	w->last_samples = calloc(job->gpus.n * SOURCES + 1, sizeof(*w->last_samples));
 	w->values = calloc(job->counters.n + 1, sizeof(*w->values));
-	failed = !w->decoder || !w->held_rows || !w->last_samples || !w->values;
-	for (size_t i = 0; i < job->streams.n && !failed; i++)
-		for (size_t t = 0; t < ARRAY_SIZE(walked_types) && !failed; t++)
-			failed = wants_type(w, &job->streams.at[i], walked_types[t]) &&
-				 list_parts(w, (int)i, walked_types[t]) < 0;
-	if (failed) {
+	if (!w->decoder || !w->held_rows || !w->last_samples || !w->values ||
+	    list_all_parts(w) < 0) {
 		walk_close(w);
 		return error_no_memory(err);
 	}
@@ -282,11 +295,19 @@ static int prepare(struct walk *w, struct cursor *c)
 	return 0;
 }
 
+static bool has_gpu(const struct job_stream *stream, int gpu)
+{
+	vec_each (own, &stream->gpus)
+		if (*own == gpu)
+			return true;
+	return false;
+}
+
 /* A stream whose launches name a GPU that it never declared cannot be placed. */
 static bool has_strays(const struct walk *w, const struct cursor *c)
 {
 	for (size_t i = 0; c->type == RECORD_LAUNCH && i < c->places.n; i++)
-		if (!process_uses(w->job, c->process, c->places.at[i]))
+		if (!has_gpu(&w->job->streams.at[c->stream], c->places.at[i]))
 			return true;
 	return false;
 }

@@ -193,6 +193,20 @@ def test_hostile_names_stay_text(machine):
     assert set(by_name(json.loads(raw)["kernels"])) == valid
 
 
+def test_extreme_times_and_counts_break_nothing(machine):
+    last = 2**62 - 2
+    launches = [["start_ns", "end_ns", "kind", "stream", "blocks", "name"]]
+    launches += [[start, last, "kernel", start, 2**62, "long"] for start in range(1, 9)]
+    launches += [[5, 5, "kernel", 0, 1, "instant"], [last - 1, last, "kernel", 0, 1, "late"]]
+    samples = [["start_ns", "end_ns", READ], [1, 2**61, 1e18], [2**61, last, 0]]
+    record(machine, "run", launches, samples)
+    table(machine, "run", "--overlap", "--variants")
+    table(machine, "run", "--by", "gpu", "--from", "1s", "-m", READ)
+    assert machine.report("run", "--overlap")["totals"][READ]["total"] == 1e18
+    for form in ("launches", "samples", "nvprof"):
+        machine.gputap("export", "run", "--format", form, "-o", "-")
+
+
 def test_variants_are_shown_apart(machine):
     launches, samples = simulate()
     launches = [[*row, 64 if i % 2 else 32] for i, row in enumerate(launches)]
