@@ -212,6 +212,8 @@ static int start_recording(const char *job_folder, const struct placement *place
 	process_claim();
 	if (tracer_init(&setup, err) < 0)
 		window_refuse(&agent.window, err->text);
+	if (!(wish->flags & WISH_NEVER_TRACE))
+		tracer_prepare();
 	if (wish->flags & WISH_OPEN)
 		window_open(&agent.window, wish, false);
 

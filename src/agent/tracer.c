@@ -51,7 +51,7 @@ static struct {
 	_Atomic enum detach_state detach;
 	atomic_bool tracing, gated, launches_wanted;
 	atomic_bool graphs_traced; /* since CUPTI was attached */
-	bool lost_track, prepared;
+	bool lost_track, prepared, looked_for_cupti;
 	pthread_mutex_t
 		watch_lock; /* orders activity_watch with changes of `tracing` and `gated` */
 	struct buffer_use uses[BUFFERS_MAX];
@@ -251,6 +251,14 @@ int tracer_init(const struct tracer_setup *setup, struct error *err)
 
 void tracer_prepare(void)
 {
+	char loaded[PATH_MAX];
+
+	/* A profiler of the program's may begin before our first window, and must not be pushed
+	 * out. */
+	if (!tracer.looked_for_cupti && library_find_loaded("libcupti", loaded) &&
+	    load_cupti(NULL) == 0)
+		activity_guard(on_claim);
+	tracer.looked_for_cupti = true;
 	if (tracer.state == TRACER_DETACHED && devices_used() > 1 && !tracer.prepared) {
 		tracer.prepared = true;
 		attach(NULL); /* a failure is said when a window meets it */

@@ -2,10 +2,11 @@
 
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
-#include <stdlib.h>
+#include <pthread.h>
 #include <string.h>
 #include <wchar.h>
 
+#include "base/intern.h"
 #include "base/macros.h"
 
 /* The payload extension's binary interface. Toolkits before 13 have no header for it. */
@@ -31,6 +32,8 @@ struct narrow_text {
 
 static const struct nvtx_hooks *_Atomic hooks;
 static const struct nvtx_payload no_payload;
+static pthread_mutex_t texts_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct intern texts;
 
 static const char *or_empty(const void *text)
 {
@@ -155,23 +158,38 @@ static void mark_wide(const wchar_t *text)
 	mark_text(narrow(&(struct narrow_text){ "" }, text));
 }
 
-static void *create_domain(const char *name)
+/* Another thread may have been adding one, so the child starts afresh; old handles stay good. */
+static void forget_texts(void)
 {
-	return strdup(or_empty(name));
+	texts = (struct intern){ 0 };
+	pthread_mutex_init(&texts_lock, NULL);
 }
 
-static void *create_domain_wide(const wchar_t *name)
+/* Equal texts share a handle, so a program that registers one at each step does not grow. */
+static const void *create_domain(const char *name)
+{
+	const char *handle;
+
+	pthread_mutex_lock(&texts_lock);
+	if (!intern_count(&texts))
+		pthread_atfork(NULL, NULL, forget_texts);
+	handle = intern_text(&texts, or_empty(name));
+	pthread_mutex_unlock(&texts_lock);
+	return handle;
+}
+
+static const void *create_domain_wide(const wchar_t *name)
 {
 	return create_domain(narrow(&(struct narrow_text){ "" }, name));
 }
 
-static void *register_text(const void *domain, const char *text)
+static const void *register_text(const void *domain, const char *text)
 {
 	(void)domain;
-	return strdup(or_empty(text));
+	return create_domain(text);
 }
 
-static void *register_wide(const void *domain, const wchar_t *text)
+static const void *register_wide(const void *domain, const wchar_t *text)
 {
 	return register_text(domain, narrow(&(struct narrow_text){ "" }, text));
 }

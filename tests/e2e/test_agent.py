@@ -220,6 +220,17 @@ def test_the_programs_own_profiler_comes_first(machine, step):
     assert read == pytest.approx(1e6, rel=0.02) and report["health"]["complete"]
 
 
+def test_a_profiler_that_began_while_paused_keeps_cupti(machine):
+    own = (f"load-cupti {fake_cupti('13.0')}", "context", "trace", "touch pid")
+    run = start(machine, *own, "until go", "kernel", "sync", "end", options=("--paused",))
+    pid = machine.wait_file("pid")
+    machine.gputap("start", "run")
+    machine.gputap("stop", "run")
+    machine.touch("go")
+    assert "own profiler" in run.finish().err
+    assert machine.calls(pid).count("cuptiActivityRegisterCallbacks") == 1
+
+
 def test_work_belongs_to_the_range_that_launched_it(machine):
     inner = ("push aten::mm,%20seq%20=%207,%20op_id%20=%209", "kernel name=a time=20ms", "pop")
     record(

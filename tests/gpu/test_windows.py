@@ -62,17 +62,21 @@ def test_tiny_launches_have_their_speed_outside_the_window(gpu, kind):
     assert health["complete"] and health["dropped_launches"] == 0
 
 
-def test_graphs_captured_while_paused_give_rows(gpu):
-    gpu.needs("torch")
-    run = gpu.start(gpu.tool, "-o", "run", "--paused", *gpu.frameworks, "decode", "stop")
+def two_windows(gpu, *command):
+    run = gpu.start(gpu.tool, "-o", "run", "--paused", *command, "stop")
     run.until(lambda: "ready" in run.out)
     for _ in range(2):
-        gpu.gputap("start", "run")
-        time.sleep(0.5)
+        gpu.run("timeout", 5, gpu.tool, "start", "run")
+        time.sleep(0.7)
         gpu.gputap("stop", "run")
-    time.sleep(0.5)
+        time.sleep(0.2)
     (gpu.dir / "stop").touch()
-    run.finish()
+    return run.finish(timeout=10)
+
+
+def test_graphs_captured_while_paused_give_rows(gpu):
+    gpu.needs("torch")
+    two_windows(gpu, *gpu.frameworks, "decode")
     top = max(gpu.report("run")["kernels"], key=lambda kernel: kernel["time_ns"])
     read = top["metrics"]["dram_read_bytes"]["per_launch"] / (4096 * 4096 * 2)
     gpu.figure(f"{top['launches']} launches of {top['short_name']}, reading {read:.3f} of a layer")
@@ -80,17 +84,14 @@ def test_graphs_captured_while_paused_give_rows(gpu):
 
 
 def test_windows_over_a_kernel_that_waits_for_a_later_one(gpu):
-    run = gpu.start(
-        gpu.tool, "-o", "run", "--paused", "--stay-attached", gpu.work, "waiting", "stop"
-    )
-    run.until(lambda: "ready" in run.out)
-    for _ in range(2):
-        gpu.gputap("start", "run")
-        time.sleep(0.7)
-        gpu.gputap("stop", "run")
-    (gpu.dir / "stop").touch()
-    gpu.figure(f"longest stall {run.finish(timeout=10).results[0]['longest_ms']} ms")
+    run = two_windows(gpu, "--stay-attached", gpu.work, "waiting")
+    gpu.figure(f"longest stall {run.results[0]['longest_ms']} ms")
     assert gpu.kernels("run")["releaser"]["launches"] >= 2
+
+
+def test_windows_over_a_stream_that_is_being_captured(gpu):
+    two_windows(gpu, gpu.work, "capturing")
+    assert gpu.kernels("run")["empty"]["launches"] >= 200
 
 
 def test_a_kernel_that_never_ends_is_named(gpu):

@@ -315,6 +315,28 @@ static cudaGraphExec_t capture(cudaStream_t stream, uint4 *data)
 	return executable;
 }
 
+/* capturing FILE: until FILE exists, a stream is nearly always being captured. */
+static void capturing(char **arguments)
+{
+	cudaStream_t stream = new_stream();
+	cudaGraphExec_t executable;
+	cudaGraph_t graph;
+
+	empty<<<1, 1, 0, stream>>>();
+	puts("ready");
+	while (!exists(arguments[0])) {
+		CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+		for (int i = 0; i < GRAPH_NODES; i++) {
+			empty<<<1, 1, 0, stream>>>();
+			usleep(2000);
+		}
+		CHECK(cudaStreamEndCapture(stream, &graph));
+		CHECK(cudaGraphInstantiate(&executable, graph, 0));
+		CHECK(cudaGraphLaunch(executable, stream));
+		CHECK(cudaStreamSynchronize(stream));
+	}
+}
+
 static void print_memory(long launches)
 {
 	size_t free_bytes, total_bytes;
@@ -398,10 +420,11 @@ int main(int argc, char **argv)
 		int arguments;
 		void (*run)(char **arguments);
 	} programs[] = {
-		{ "known", 1, known },	     { "streams", 0, streams }, { "waiting", 1, waiting },
-		{ "queued", 0, queued },     { "stuck", 1, stuck },	{ "reset", 0, reset },
-		{ "profiler", 0, profiler }, { "evict", 0, evict },	{ "hits", 1, hits },
-		{ "bench", 0, bench },	     { "churn", 4, churn },	{ "tiny", 1, tiny },
+		{ "known", 1, known },	       { "streams", 0, streams }, { "waiting", 1, waiting },
+		{ "queued", 0, queued },       { "stuck", 1, stuck },	  { "reset", 0, reset },
+		{ "profiler", 0, profiler },   { "evict", 0, evict },	  { "hits", 1, hits },
+		{ "bench", 0, bench },	       { "churn", 4, churn },	  { "tiny", 1, tiny },
+		{ "capturing", 1, capturing },
 	};
 
 	setvbuf(stdout, nullptr, _IOLBF, 0);
