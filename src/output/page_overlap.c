@@ -202,6 +202,7 @@ static bool is_same_kernel(const struct summary_beside *a, const struct summary_
 void page_overlap(struct page *p)
 {
 	VEC(struct kernel) kernels = { 0 };
+	struct kernel kernel = { 0 };
 	size_t shown = 0;
 
 	if (!p->s->request.overlap)
@@ -211,24 +212,29 @@ void page_overlap(struct page *p)
 		return;
 	}
 	add_pairs(p);
-	for (size_t i = 0; i < p->s->besides.n;) {
-		struct kernel kernel = { .first = &p->s->besides.at[i] };
-
-		for (; i < p->s->besides.n && is_same_kernel(kernel.first, &p->s->besides.at[i]);
-		     i++) {
-			kernel.count++;
-			if (p->s->besides.at[i].partners.n > 0)
-				kernel.beside_ns += (double)p->s->besides.at[i].row.tally.time_ns;
+	vec_each (beside, &p->s->besides) {
+		if (kernel.first && !is_same_kernel(kernel.first, beside)) {
+			p->out->failed |= vec_push(&kernels, kernel) < 0;
+			kernel = (struct kernel){ 0 };
 		}
+		if (kernel.count++ == 0)
+			kernel.first = beside;
+		if (beside->partners.n > 0)
+			kernel.beside_ns += (double)beside->row.tally.time_ns;
+	}
+	if (kernel.first)
 		p->out->failed |= vec_push(&kernels, kernel) < 0;
-	}
 	vec_sort(&kernels, compare_kernels);
-	for (; shown < page_limit(p, kernels.n) && kernels.at[shown].beside_ns > 0; shown++) {
-		if (shown == 0)
+	vec_each (next, &kernels) {
+		if (next->beside_ns == 0)
+			break;
+		if (shown == page_limit(p, kernels.n)) {
+			buf_add_text(p->out, "... and more kernels. --top 0 shows all.\n");
+			break;
+		}
+		if (shown++ == 0)
 			page_heading(p, "Alone and beside others");
-		add_situations(p, kernels.at[shown].first, kernels.at[shown].count);
+		add_situations(p, next->first, next->count);
 	}
-	if (shown < kernels.n && kernels.at[shown].beside_ns > 0)
-		buf_add_text(p->out, "... and more kernels. --top 0 shows all.\n");
 	vec_free(&kernels);
 }
