@@ -8,6 +8,8 @@
 
 #define CHART_ROWS 5
 #define AXIS_COLUMNS (PAGE_COLUMNS - SUMMARY_CHART_BINS - 1)
+#define ENERGY_NS 1e9 /* NVML counts energy in steps, too coarse for less time than this */
+#define MOSTLY 0.95
 #define FEW_WINDOWS 8
 #define FEW_PROCESSES 8
 #define FEW_WARNINGS 20
@@ -74,9 +76,41 @@ static double recorded_ns(const struct summary *s)
 	return fmax(length_ns, 0);
 }
 
+static int compare_spans(const void *left, const void *right)
+{
+	return COMPARE(((const struct span *)left)->from_ns, ((const struct span *)right)->from_ns);
+}
+
+/* The time in which any process's launches were recorded; NaN if that cannot be told. */
+static double traced_ns(const struct summary *s)
+{
+	VEC(struct span) spans = { 0 };
+	int64_t until_ns = s->start_ns;
+	double sum_ns = 0;
+
+	vec_each (process, &s->job->processes) {
+		int64_t shift_ns = job_shift_ns(s->job, process->host);
+
+		vec_each (w, &process->windows)
+			if (!w->untraced &&
+			    vec_push(&spans, (struct span){ w->start_ns + shift_ns,
+							    w->end_ns + shift_ns }) < 0)
+				sum_ns = NAN;
+	}
+	vec_sort(&spans, compare_spans);
+	vec_each (span, &spans) {
+		int64_t to_ns = MIN(span->to_ns, s->end_ns);
+
+		sum_ns += fmax((double)(to_ns - MAX(span->from_ns, until_ns)), 0);
+		until_ns = MAX(until_ns, to_ns);
+	}
+	vec_free(&spans);
+	return sum_ns;
+}
+
 static void describe_time(struct buf *text, const struct summary *s)
 {
-	double length_ns = recorded_ns(s), busy_ns = 0;
+	double length_ns = recorded_ns(s), watched_ns = traced_ns(s), busy_ns = 0;
 	int64_t launches = 0;
 
 	vec_each (gpu, &s->gpus) {
@@ -89,7 +123,10 @@ static void describe_time(struct buf *text, const struct summary *s)
 			   units_time((double)(s->start_ns - s->job->start_ns)).text,
 			   units_time((double)(s->end_ns - s->job->start_ns)).text);
 	buf_printf(text, ", %s launch%s", page_count(launches).text, launches == 1 ? "" : "es");
-	if (launches > 0 && length_ns > 0)
+	if (launches > 0 && watched_ns > 0 && watched_ns < MOSTLY * length_ns)
+		buf_printf(text, ", GPU busy %.0f%% of the %s in which they were traced",
+			   fmin(100 * busy_ns / watched_ns, 100), units_time(watched_ns).text);
+	else if (launches > 0 && length_ns > 0)
 		buf_printf(text, ", GPU busy %.0f%% of the time",
 			   fmin(100 * busy_ns / length_ns, 100));
 }
@@ -131,7 +168,7 @@ static void describe_power(struct buf *text, const struct page *p)
 	double joules = device_value(p, COUNTER_ENERGY) / 1000;
 
 	add_value(text, "", device_value(p, COUNTER_POWER), "W", " on average");
-	if (isfinite(joules))
+	if (isfinite(joules) && recorded_ns(p->s) >= ENERGY_NS)
 		buf_printf(text, "%s%.*f %s in all", text->n ? ", " : "", joules >= 1e4,
 			   joules >= 1e4 ? joules / 1000 : joules, joules >= 1e4 ? "kJ" : "J");
 	add_value(text, "SM clock ", device_value(p, COUNTER_SM_CLOCK), "MHz", "");
@@ -302,9 +339,9 @@ void page_health(struct page *p)
 	struct buf text = { 0 };
 
 	buf_printf(&text, "%s, %s launches lost", h->complete ? "complete" : "INCOMPLETE",
-		   lost		 ? page_count(lost).text
-		   : h->complete ? "no"
-				 : "an unknown number of");
+		   lost			  ? page_count(lost).text
+		   : h->may_lack_launches ? "an unknown number of"
+					  : "no");
 	if (h->counter_coverage > 0)
 		buf_printf(&text, ", counters cover %.1f%% of the launches' time",
 			   floor(1000 * h->counter_coverage + 0.01) / 10);

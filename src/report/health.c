@@ -128,6 +128,7 @@ static int judge_streams(struct health *h, const struct job *job, struct span sp
 				continue;
 			h->complete = false;
 			h->damaged_chunks += damage;
+			h->may_lack_launches |= agents;
 			if (rc < 0 || ++broken > MAX_NAMED_STREAMS)
 				continue;
 			buf_clear(&writer);
@@ -155,6 +156,7 @@ struct gap_sum {
 	double time_ns;
 	const char *cause; /* of the longest */
 	int64_t longest_ns;
+	int64_t until_ns; /* several streams tell of the same time, which counts once */
 };
 
 static int warn_of_gaps(struct health *h, enum gap_kind kind, const struct gap_sum *sum)
@@ -216,7 +218,10 @@ static int judge_gaps(struct health *h, const struct job *job, struct span span)
 			sum->cause = gap->cause;
 		}
 		sum->count += gap->count;
-		sum->time_ns += (double)length_ns;
+		if (sum->gaps == 1 || sum->until_ns < gap->start_ns)
+			sum->until_ns = gap->start_ns;
+		sum->time_ns += fmax((double)(gap->end_ns - sum->until_ns), 0);
+		sum->until_ns = MAX(sum->until_ns, gap->end_ns);
 	}
 	h->dropped_launches = sums[GAP_DROPPED].count;
 	h->untimed_launches = sums[GAP_UNTIMED].count;
@@ -308,6 +313,7 @@ static int judge_ranks(struct health *h, const struct job *job)
 	if (rc < 0 || h->missing_ranks.n == 0)
 		return rc;
 	h->complete = false;
+	h->may_lack_launches = true;
 	describe_ranks(&list, h);
 	rc = health_warn(h, "The recording is incomplete: rank%s %s of %" PRId64 " %s missing.",
 			 h->missing_ranks.n == 1 ? "" : "s", buf_text(&list), job->world_size,
@@ -319,6 +325,7 @@ static int judge_ranks(struct health *h, const struct job *job)
 int health_judge(struct health *h, const struct job *job, struct span span, struct error *err)
 {
 	h->complete = job->unreadable_streams == 0;
+	h->may_lack_launches = !h->complete;
 	h->counter_coverage = NAN;
 	if (judge_streams(h, job, span) < 0 || judge_ranks(h, job) < 0)
 		return error_no_memory(err);

@@ -319,13 +319,13 @@ def test_counters_in_turns_have_their_own_coverage(machine):
 
 
 def test_power_and_energy_are_the_devices(machine):
-    generate(machine, "run", 40_000, 8, 1)
+    generate(machine, "run", 60_000, 8, 1)
     report = machine.report("run")
     assert report["means"]["power_w"] == pytest.approx(400)
-    assert report["totals"]["energy_mj"]["total"] == pytest.approx(400_000)
+    assert report["totals"]["energy_mj"]["total"] == pytest.approx(600_000)
     power = report["kernels"][0]["metrics"]["power_w"]
     assert (power["per_launch"], power["quality"]) == (pytest.approx(400), "device")
-    assert "400 W on average, 400 J in all" in table(machine, "run")
+    assert "400 W on average, 600 J in all" in table(machine, "run")
 
 
 @pytest.mark.parametrize(

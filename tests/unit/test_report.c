@@ -276,6 +276,23 @@ static void lost_launches_do_not_feed_their_neighbours(void **state)
 	assert_true(warns_of("queue full"));
 }
 
+static void a_gap_that_two_streams_tell_of_counts_once(void **state)
+{
+	(void)state;
+	whole_agent(100);
+	add(RECORD_GAP, &(struct gap_record){ at(20), at(40), GAP_CLOCK, "", 0, "" });
+	put();
+	begin(ROLE_SAMPLER, 900, 0);
+	window(1, 0, OPEN);
+	add(RECORD_GAP, &(struct gap_record){ at(30), at(50), GAP_CLOCK, "", 0, "" });
+	samples(0, 100, BYTES);
+	report();
+	expect(100, 100, 30);
+	assert_true(warns_of("the 30.0 ms around"));
+	assert_false(t.summary->health.complete);
+	assert_false(t.summary->health.may_lack_launches);
+}
+
 static void a_foreign_process_makes_figures_shared(void **state)
 {
 	(void)state;
@@ -493,6 +510,7 @@ int main(void)
 		TEST(a_stream_that_began_after_a_clock_step_is_moved_back),
 		TEST(work_outside_another_agents_window_is_unattributed),
 		TEST(lost_launches_do_not_feed_their_neighbours),
+		TEST(a_gap_that_two_streams_tell_of_counts_once),
 		TEST(a_foreign_process_makes_figures_shared),
 		TEST(false_zeros_are_not_read_as_figures),
 		TEST(zeros_of_an_idle_gpu_are_real),
