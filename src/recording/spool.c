@@ -91,11 +91,16 @@ static void *run(void *context)
 	int64_t sync_due_ns = clock_monotonic_ns() + SYNC_PERIOD_NS;
 	struct spool *s = context;
 	struct error err;
-	bool abandoned;
+	bool wanted, abandoned;
 	int rc;
 
 	thread_isolate_files();
-	rc = sink_create(&s->sink, &err);
+	pthread_mutex_lock(&s->lock);
+	while (!s->head && !s->closing)
+		pthread_cond_wait(&s->changed, &s->lock);
+	wanted = s->head != NULL;
+	pthread_mutex_unlock(&s->lock);
+	rc = wanted ? sink_create(&s->sink, &err) : 0;
 	pthread_mutex_lock(&s->lock);
 	fail_locked(s, rc, &err);
 	while (!s->failure && (s->head || !s->closing)) {

@@ -8,7 +8,10 @@
 struct error;
 struct spool;
 
-/* Returns at once; a failure to create the file shows in spool_check. Copies `identity`. */
+/*
+ * Returns at once, and copies `identity`. The file is made with the first chunk, since readers take
+ * an empty one for a loss; a failure to make it shows in spool_check.
+ */
 int spool_open(struct spool **out, const char *job_folder, const struct stream_record *identity,
 	       struct error *err);
 
