@@ -1,6 +1,8 @@
-# Storage that hangs, for tests/e2e/test_survival.py. No sanitizer: it is preloaded into any program.
-$(BUILD)/fakes/libstorage.so: tests/fakes/storage.c
+# Storage that hangs and a clock that is wrong. No sanitizer: they are preloaded into any program.
+PRELOADED_FAKES := $(BUILD)/fakes/libstorage.so $(BUILD)/fakes/libclock.so
+
+$(PRELOADED_FAKES): $(BUILD)/fakes/lib%.so: tests/fakes/%.c
 	@mkdir -p $(@D)
 	$(CC) -D_GNU_SOURCE -std=c17 -O2 $(WARNINGS) -fPIC -shared $< -o $@
 
-fakes: $(BUILD)/fakes/libstorage.so
+fakes: $(PRELOADED_FAKES)

@@ -22,6 +22,10 @@ int start_window(struct remote *r, const struct wish *wish, struct error *err)
 	struct command command = { .open = 1, .wish = *wish };
 	int rc;
 
+	if (!r->live && r->lost)
+		return error_say(err, ESRCH,
+				 "the gputap of %s was killed, or its machine does not answer",
+				 r->job_folder);
 	if (!r->live)
 		return error_say(err, ESRCH, "the job in %s has ended", r->job_folder);
 	if (r->broken == r->live)

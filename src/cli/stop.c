@@ -24,6 +24,8 @@ static int stop_job(struct remote *job, struct error *err)
 		cli_say("window %lld is closed", (long long)job->window);
 	else if (was_delayed)
 		cli_say("the delayed window will not open");
+	else if (!job->live && job->lost)
+		cli_say("the job's gputap was killed, or its machine does not answer");
 	else
 		cli_say(job->live ? "no window is open" : "the job has ended");
 	return 0;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/buf.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/io.h"
 #include "control/fields.h"
@@ -70,6 +71,20 @@ bool command_file_exists(const char *job_folder)
 	if (fd >= 0)
 		close(fd);
 	return fd != -ENOENT && fd != -ESTALE;
+}
+
+int64_t command_file_now_ns(const char *job_folder)
+{
+	int fd = open_file(job_folder, O_WRONLY, NULL);
+	int64_t now_ns = clock_realtime_ns();
+	struct stat info;
+
+	if (fd < 0)
+		return now_ns;
+	if (futimens(fd, NULL) == 0 && fstat(fd, &info) == 0)
+		now_ns = info.st_mtim.tv_sec * NS_PER_S + info.st_mtim.tv_nsec;
+	close(fd);
+	return now_ns;
 }
 
 void command_file_remove(const char *job_folder)

@@ -36,6 +36,9 @@ struct commands {
 /* 1 if this call made the file, 0 if it was there, or -errno. */
 int command_file_create(const char *job_folder, struct error *err);
 bool command_file_exists(const char *job_folder);
+
+/* The time by the clock that stamps the job's files; by this machine's, if it is another user's. */
+int64_t command_file_now_ns(const char *job_folder);
 void command_file_remove(const char *job_folder);
 
 /* Both give -EPERM unless the file is this user's and no other can write to it. */

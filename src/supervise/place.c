@@ -188,25 +188,30 @@ void place_leave(const struct place *place)
 	rmdir(place->job_folder);
 }
 
+struct pulse {
+	int64_t now_ns; /* on the file server's clock */
+	bool live;
+};
+
 static bool look_for_live_rank(const struct roster_entry *entry, void *context)
 {
-	bool *live = context;
+	struct pulse *pulse = context;
 
-	*live = roster_is_live(entry, clock_realtime_ns());
-	return !*live;
+	pulse->live = roster_is_live(entry, pulse->now_ns);
+	return !pulse->live;
 }
 
-static int remove_job(const char *path, struct error *err)
+static int remove_job(const char *path, int64_t now_ns, struct error *err)
 {
 	struct layout_streams streams = { 0 };
-	bool live = false;
-	bool is_job = roster_each(path, look_for_live_rank, &live, NULL) > 0 ||
+	struct pulse pulse = { .now_ns = now_ns };
+	bool is_job = roster_each(path, look_for_live_rank, &pulse, NULL) > 0 ||
 		      (layout_list_streams(path, &streams, NULL) == 0 && streams.paths.n > 0);
 
 	layout_streams_free(&streams);
 	if (!is_job)
 		return 0;
-	if (live)
+	if (pulse.live)
 		return error_say(err, EBUSY, "-f kept %s, which is still being recorded", path);
 	if (!is_own_folder(path))
 		return error_say(err, EPERM, "-f kept %s, which is not a folder of yours", path);
@@ -216,6 +221,7 @@ static int remove_job(const char *path, struct error *err)
 
 int place_remove_others(const struct place *place, struct error *err)
 {
+	int64_t now_ns = command_file_now_ns(place->job_folder);
 	DIR *listing = opendir(place->recording);
 	const struct dirent *file;
 	int rc = 0;
@@ -230,7 +236,7 @@ int place_remove_others(const struct place *place, struct error *err)
 		    strcmp(file->d_name, basename(place->job_folder)) == 0 ||
 		    io_join(path, place->recording, file->d_name, NULL) < 0)
 			continue;
-		failed = remove_job(path, rc < 0 ? NULL : err);
+		failed = remove_job(path, now_ns, rc < 0 ? NULL : err);
 		rc = rc < 0 ? rc : failed;
 	}
 	closedir(listing);

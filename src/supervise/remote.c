@@ -15,12 +15,23 @@
 #define FIRST_PAUSE_NS (5 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (250 * NS_PER_MS)
 
+/* The file server's clock may be far from ours. It is asked once, and only if a rank may run. */
+static bool is_live(struct remote *r, const struct roster_entry *entry)
+{
+	if (entry->phase == PHASE_ENDED)
+		return false;
+	if (!r->file_clock_ns)
+		r->file_clock_ns = command_file_now_ns(r->job_folder) - clock_monotonic_ns();
+	return roster_is_live(entry, r->file_clock_ns + clock_monotonic_ns());
+}
+
 static bool add_rank(const struct roster_entry *entry, void *context)
 {
 	struct remote *r = context;
-	struct remote_rank rank = { *entry, roster_is_live(entry, clock_realtime_ns()) };
+	struct remote_rank rank = { *entry, is_live(r, entry) };
 
 	r->window = MAX(r->window, entry->window);
+	r->lost += !rank.live && entry->phase != PHASE_ENDED;
 	if (rank.live) {
 		r->live++;
 		r->recording += entry->phase >= PHASE_OPENING && entry->phase <= PHASE_CLOSING;
@@ -41,7 +52,7 @@ int remote_refresh(struct remote *r, struct error *err)
 	int count;
 
 	r->ranks.n = 0;
-	r->live = r->recording = r->delayed = r->broken = 0;
+	r->live = r->lost = r->recording = r->delayed = r->broken = 0;
 	r->window = 0;
 	count = roster_each(r->job_folder, add_rank, r, err);
 	if (count < 0)
@@ -69,6 +80,7 @@ static int consider_job(struct remote *best, struct remote *next, struct error *
 {
 	struct remote worse = *best;
 
+	next->file_clock_ns = 0;
 	if (remote_refresh(next, NULL) < 0 || next->ranks.n == 0)
 		return 0;
 	if (best->live && next->live)

@@ -17,7 +17,9 @@ struct remote {
 	int live;		       /* ranks that still run */
 	int recording;		       /* of these, those that have a window */
 	int delayed, broken;
-	int64_t window; /* the highest number so far */
+	int lost;	       /* ranks whose gputap is gone; their programs may run on */
+	int64_t file_clock_ns; /* the file server's time less our monotonic time; 0 until asked */
+	int64_t window;	       /* the highest number so far */
 };
 
 /*
