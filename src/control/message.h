@@ -50,6 +50,9 @@ enum message_type {
 	/* Supervisor to agent. */
 	MESSAGE_WINDOW,	   /* window, flags, launch_skip, launch_count; text is why it closes */
 	MESSAGE_GPU_READY, /* gpu: it is being sampled, or will not be */
+
+	/* Agent to supervisor. */
+	MESSAGE_END_UNWRITTEN, /* the process exits before storage has taken all of its stream */
 };
 
 enum message_flag {

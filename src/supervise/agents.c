@@ -70,6 +70,7 @@ static void on_hello(struct session *s, struct agent *a, const struct message *m
 	a->greeted = s->saw_cuda = true;
 	a->excluded =
 		s->filters_agents && !selection_has_rank(s->plan->ranks, (int)MAX(m->rank, 0));
+	s->saw_wanted_cuda |= !a->excluded;
 	remember_cupti(s, m);
 	/* The sampler then starts while CUDA makes its context. */
 	if (s->only_gpu[0] && !a->excluded && window_is_wanted(&s->window) &&
@@ -189,8 +190,13 @@ static void handle(struct session *s, struct agent *a, const struct message *m)
 		break;
 	case MESSAGE_WRITE_FAILED:
 		a->in_window = false;
-		journal_warn(s, "%s", m->text);
-		window_close(s, CAUSE_BROKEN, "launches could not be written");
+		window_break(s, m->text);
+		break;
+	case MESSAGE_END_UNWRITTEN:
+		journal_warn(
+			s,
+			"%s exited while storage did not answer; its last launches may be missing",
+			a->name);
 		break;
 	case MESSAGE_BYE:
 		a->said_goodbye = true;

@@ -110,8 +110,7 @@ static void handle(struct session *s, struct gpu *gpu, const struct sampler_even
 			disconnect(gpu, GPU_RESTING);
 		break;
 	case SAMPLER_WRITE_FAILED:
-		journal_warn(s, "%s", event->text);
-		window_close(s, CAUSE_BROKEN, "samples could not be written");
+		window_break(s, event->text);
 		break;
 	case SAMPLER_DIED:
 		mourn(s, gpu, event->text);

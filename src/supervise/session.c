@@ -128,21 +128,20 @@ static void handle_storage(struct session *s)
 
 	s->news = keeper_news(s->keeper);
 	if (s->news.lost) {
-		window_close(s, CAUSE_BROKEN, "its folder was removed");
-		journal_say(s, "%s is gone, so nothing more is recorded", s->place.job_folder);
-	} else if (s->spool && !s->broken && spool_check(s->spool, &err) < 0) {
-		journal_say(s, "%s", err.text);
-		window_close(s, CAUSE_BROKEN, "the recording could not be written");
+		(void)error_say(&err, ENOENT, "%s is gone", s->place.job_folder);
+		window_break(s, err.text);
+	} else if (s->spool && spool_check(s->spool, &err) < 0) {
+		window_break(s, err.text);
 	}
 	if (s->news.disk_full)
 		window_close(s, CAUSE_TROUBLE, "the disk is nearly full");
 	if (s->news.too_big)
 		window_close(s, CAUSE_TROUBLE, "the recording reached --max-size");
 	if (s->news.stalled_ns > STALL_NS && !s->ended)
-		journal_warn(s,
-			     "the storage of %s does not answer; the program goes on, and records "
-			     "that do not fit in memory are dropped",
-			     s->place.recording);
+		journal_say(s,
+			    "the storage of %s does not answer; the program goes on, and records "
+			    "that do not fit in memory are dropped",
+			    s->place.recording);
 }
 
 static bool first_window_is_over(const struct session *s)
@@ -237,12 +236,35 @@ static void turn(struct session *s)
 	serve(s);
 }
 
+/* Other ranks may have done better. */
+static bool is_surely_empty(const struct session *s)
+{
+	return s->has_agents && !s->saw_cuda && s->expected_ranks == 1;
+}
+
+static void explain_emptiness(struct session *s)
+{
+	const struct window *w = &s->window;
+
+	if (is_surely_empty(s) && !s->without_gpu)
+		journal_say(s, "nothing was recorded: no process had used CUDA under this gputap "
+			       "when the program ended");
+	if (s->saw_cuda && !s->saw_wanted_cuda && s->expected_ranks == 1)
+		journal_warn(s, "no process that used CUDA had a rank in --ranks %s",
+			     s->plan->ranks);
+	if (s->saw_wanted_cuda && !s->first_gpu_ns && *s->plan->gpus)
+		journal_warn(s, "the program used none of the GPUs in --gpus %s", s->plan->gpus);
+	if (s->first_gpu_ns && w->wish.launch_skip && w->cause == CAUSE_END && !w->first_work_ns &&
+	    !w->launches_of_the_departed && !s->agents.n && s->expected_ranks == 1 &&
+	    !s->entry.signal)
+		journal_warn(s,
+			     "no launch was recorded after the %lld that --launch-skip leaves out",
+			     (long long)w->wish.launch_skip);
+}
+
 static void explain_end(struct session *s)
 {
-	if (s->has_agents && !s->saw_cuda && s->expected_ranks == 1 && !s->without_gpu)
-		journal_say(s, "no process of the program used CUDA under this gputap");
-	if (s->saw_cuda && !s->first_gpu_ns && *s->plan->gpus)
-		journal_warn(s, "the program used none of the GPUs in --gpus %s", s->plan->gpus);
+	explain_emptiness(s);
 	vec_each (a, &s->agents) {
 		if (a->greeted && !a->excluded && !a->said_goodbye && a->pid != s->pid &&
 		    !s->killed_ns && !WIFSIGNALED(s->status))
@@ -272,6 +294,9 @@ static void close_stream(struct session *s)
 
 static void print_summary(struct session *s)
 {
+	/* One line has said why. A script that asked for a form of its own still gets it. */
+	if (is_surely_empty(s) && !*s->plan->report_options && !summary_is_pending(s))
+		return;
 	summary_request(s, true);
 	while (summary_is_pending(s) && !s->hurried && s->news.stalled_ns < STALL_NS)
 		turn(s);

@@ -129,7 +129,7 @@ struct session {
 	VEC(struct pollfd) sources;
 	int listener;
 	VEC(struct agent) agents;
-	bool saw_cuda;
+	bool saw_cuda, saw_wanted_cuda; /* the second leaves out what --ranks does */
 	int64_t first_gpu_ns;
 	struct gpu gpus[GPUS_MAX];
 	size_t gpu_count;
@@ -163,6 +163,7 @@ void journal_warn(struct session *s, const char *format, ...) PRINTF_LIKE(2, 3);
 /* window.c */
 void window_open(struct session *s, int number, const struct wish *changes);
 void window_close(struct session *s, enum cause cause, const char *format, ...) PRINTF_LIKE(3, 4);
+void window_break(struct session *s, const char *cause); /* nothing more can be written */
 void window_note_work(struct session *s);
 void window_advance(struct session *s);
 int64_t window_deadline_ns(const struct session *s); /* of --delay or --duration, or 0 */

@@ -88,6 +88,9 @@ static void introduce(struct session *s, enum outcome outcome)
 
 	if (outcome == OUTCOME_NO_WINDOW)
 		snprintf(line, sizeof(line), "no window was opened, so nothing was recorded");
+	else if (!s->summary.present.final && w->cause != CAUSE_ASKED)
+		snprintf(line, sizeof(line), "window %d is in %s; see 'gputap report %s'",
+			 w->number, s->place.recording, s->place.recording);
 	else if (!s->summary.present.final)
 		snprintf(line, sizeof(line), "window %d closed: %s; see 'gputap report %s'",
 			 w->number, w->reason, s->place.recording);

@@ -72,6 +72,11 @@ void window_open(struct session *s, int number, const struct wish *changes)
 	}
 }
 
+static const char *reassurance(const struct session *s)
+{
+	return s->plan->program && !s->ended ? "; the program goes on" : "";
+}
+
 void window_close(struct session *s, enum cause cause, const char *format, ...)
 {
 	struct window *w = &s->window;
@@ -86,11 +91,20 @@ void window_close(struct session *s, enum cause cause, const char *format, ...)
 	vsnprintf(w->reason, sizeof(w->reason), format, args);
 	va_end(args);
 	w->cause = cause;
-	if (cause == CAUSE_TROUBLE || cause == CAUSE_BROKEN)
+	if (cause == CAUSE_TROUBLE)
 		journal_warn(s, "window %d closed early: %s%s", w->number, w->reason,
-			     s->plan->program && !s->ended ? "; the program goes on" : "");
+			     reassurance(s));
 	enter(s, STEP_STOPPING_AGENTS);
 	agents_announce(s);
+}
+
+/* Every writer meets the same trouble, so only the first is heard. */
+void window_break(struct session *s, const char *cause)
+{
+	if (s->broken)
+		return;
+	window_close(s, CAUSE_BROKEN, "the recording could not be written");
+	journal_warn(s, "nothing more is recorded: %s%s", cause, reassurance(s));
 }
 
 void window_note_work(struct session *s)
@@ -234,6 +248,13 @@ static bool samplers_have_finished(struct session *s)
 	return false;
 }
 
+/* A sampler that is let go drops what it has not written, and nobody waits for this window. */
+static bool can_outwait_storage(const struct session *s)
+{
+	return s->window.step >= STEP_STOPPING_SAMPLERS && s->news.stalled_ns >= NS_PER_S &&
+	       !s->ended && !s->plan->kill;
+}
+
 static void finish(struct session *s)
 {
 	enter(s, STEP_IDLE);
@@ -258,6 +279,8 @@ static void take_step(struct session *s)
 		write_window(s, journal_time_ns(s, s->now_ns));
 		samplers_stop(s);
 	}
+	if (can_outwait_storage(s))
+		w->step_ns = s->now_ns;
 	if (w->step == STEP_STOPPING_SAMPLERS && samplers_have_finished(s)) {
 		samplers_release(s);
 		enter(s, STEP_SYNCING);

@@ -4,7 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from harness import GPUTAP, missing, wait_for
+from harness import FAKES, GPUTAP, missing, wait_for
 
 KERNEL = "kernel name=work time=1ms read=1e6"
 
@@ -27,6 +27,12 @@ def finish_loop(machine, run):
     assert run.poll() is None, run.err
     machine.touch("end")
     assert run.finish().out.endswith("finished\n")
+
+
+def preload(machine, name):
+    """The environment in which a command has the fake `storage` or `clock`."""
+    machine.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+    return {"LD_PRELOAD": f"{FAKES}/lib{name}.so"}
 
 
 def status(machine, target="run"):

@@ -114,7 +114,16 @@ def test_without_a_gpu_it_warns_and_runs_the_program(make_machine):
     run = machine.gputap("-o", "run", "sh", "-c", "echo ran; exit 3", status=3)
     assert run.out == "ran\n"
     assert "driver" in run.err or "used CUDA" in run.err
+    assert len(run.err.splitlines()) == 1
     assert not machine.gputap("--require", "counters", "echo", "ran", status=125).out
+
+
+@pytest.mark.parametrize("option", ["--ranks", "--gpus", "--launch-skip"])
+def test_an_option_that_left_nothing_to_record_is_named(machine, option):
+    steps = machine.program(f"{KERNEL} count=3", "sync", "sleep 100ms")
+    (line,) = machine.gputap("-q", option, "5", *steps).err.splitlines()
+    assert option in line
+    assert not machine.gputap("-q", option, "0", *steps).err
 
 
 @pytest.mark.parametrize("fault", ["no-permission", "busy"])

@@ -7,6 +7,7 @@ import select
 import shutil
 import signal
 import termios
+import time
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from supervised import (
     finish_loop,
     launches,
     loop,
+    preload,
     process_state,
     record_loop,
     status,
@@ -231,9 +233,10 @@ def test_the_process_whose_tail_is_missing_is_named(machine):
 def test_a_deleted_folder(machine):
     run = record_loop(machine)
     shutil.rmtree(machine.dir / "run")
-    wait_said(run, "is gone")
+    wait_said(run, "nothing more is recorded")
     wait_for(lambda: not machine.counter_owner(), "free counters")
     finish_loop(machine, run)
+    assert len(run.err.splitlines()) == 1
     assert not (machine.dir / "run").exists()
 
 
@@ -247,7 +250,7 @@ def test_a_full_or_nearly_full_disk(machine, filler):
     run = machine.start(*unshare("-m"), "sh", "-c", script, "sh", *record)
     machine.wait_file("up")
     machine.touch("fill")
-    wait_said(run, "closed early")
+    wait_said(run, "the program goes on")
     wait_for(lambda: not machine.counter_owner(), "free counters")
     finish_loop(machine, run)
     if "head" in filler:
@@ -257,8 +260,7 @@ def test_a_full_or_nearly_full_disk(machine, filler):
 
 @pytest.mark.parametrize("recovers", [True, False])
 def test_storage_that_hangs(machine, recovers):
-    machine.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
-    run = record_loop(machine, before=["signals"], env={"LD_PRELOAD": f"{FAKES}/libstorage.so"})
+    run = record_loop(machine, before=["signals"], env=preload(machine, "storage"))
     machine.set("storage-hangs")
     run.send_signal(signal.SIGUSR1)
     assert received(run, run.pid) == [signal.SIGUSR1]
@@ -267,8 +269,66 @@ def test_storage_that_hangs(machine, recovers):
         machine.clear("storage-hangs")
     finish_loop(machine, run)
     if recovers:
-        assert machine.report("run")["health"]["complete"]
+        health = machine.report("run")["health"]
+        assert health["complete"]
+        assert not [text for text in health["warnings"] if "storage" in text]
     else:
         assert "no summary" in run.err
         machine.clear("storage-hangs")
         wait_for(lambda: not machine.processes(), "the helpers' end")
+
+
+def test_a_window_that_closes_while_storage_hangs_loses_nothing(machine):
+    run = record_loop(machine, "--duration", "2s", env=preload(machine, "storage"))
+    machine.set("storage-hangs")
+    wait_for(lambda: not machine.counter_owner(), "free counters")
+    time.sleep(16)  # longer than the supervisor's and the sampler's patience together
+    machine.clear("storage-hangs")
+    wait_said(run, "window 1 closed")
+    finish_loop(machine, run)
+    assert machine.report("run")["health"]["complete"]
+
+
+def test_a_process_that_was_in_no_window_is_no_loss(machine):
+    script = '"$0" "until closed" "$1" sync end; "$0" "$1" sync "sleep 200ms" "_exit 0"'
+    command = ["sh", "-c", script, *machine.program(KERNEL)]
+    run = machine.start(GPUTAP, "-o", "run", "--duration", "0.2s", *command)
+    wait_said(run, "window 1 closed")
+    machine.touch("closed")
+    run.finish()
+    assert machine.report("run")["health"]["complete"]
+
+
+def test_a_step_of_the_system_clock(machine):
+    work = [f"{KERNEL} count=100", "sync", "sleep 1500ms"]
+    steps = machine.program(*work, "touch up", "wait go", "sleep 1500ms", *work)
+    run = machine.start(GPUTAP, "-o", "run", *steps, env=preload(machine, "clock"))
+    machine.wait_file("up")
+    machine.set("clock-ahead-s", 100)
+    machine.touch("go")
+    run.finish()
+    report = machine.report("run")
+    (row,) = report["kernels"]
+    assert (row["launches"], report["health"]["complete"]) == (200, True)
+    assert row["time_ns"] == pytest.approx(2e8, rel=0.01)
+    assert row["metrics"]["dram_read_bytes"]["per_launch"] == pytest.approx(1e6, rel=0.02)
+    assert any("clock was stepped" in text for text in report["health"]["warnings"])
+
+
+def test_a_machine_whose_clock_is_ahead_sees_that_a_job_still_runs(machine):
+    run = record_loop(machine)
+    machine.set("clock-ahead-s", 100)
+    elsewhere = [*unshare("--net"), GPUTAP]
+    env = preload(machine, "clock")
+    assert "window 1 is closed" in machine.run(*elsewhere, "stop", "run", env=env).err
+    assert "-f kept" in machine.run(*elsewhere, "-f", "-o", "run", "true", env=env).err
+    finish_loop(machine, run)
+
+
+def test_a_killed_supervisor_is_not_called_an_ended_job(machine):
+    run = record_loop(machine)
+    run.kill()
+    run.wait()
+    wait_state(machine, "lost")
+    assert "was killed" in machine.gputap("start", "run", status=2).err
+    assert "was killed" in machine.gputap("stop", "run").err
