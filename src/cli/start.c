@@ -17,6 +17,23 @@ static bool any_rank_has(const struct remote *r, enum tracing tracing)
 	return false;
 }
 
+/* A duration counts from GPU work, so a rank that has none keeps its window when the rest close. */
+static bool only_idle_ranks_record(const struct remote *r)
+{
+	bool finished = false;
+
+	vec_each (rank, &r->ranks) {
+		const struct roster_entry *e = &rank->entry;
+
+		if (!rank->live || !e->working)
+			continue;
+		if (e->phase != PHASE_IDLE)
+			return false;
+		finished |= e->window == r->window;
+	}
+	return finished && r->recording;
+}
+
 int start_window(struct remote *r, const struct wish *wish, struct error *err)
 {
 	struct command command = { .open = 1, .wish = *wish };
@@ -31,6 +48,8 @@ int start_window(struct remote *r, const struct wish *wish, struct error *err)
 	if (r->broken == r->live)
 		return error_say(err, EIO, "the job in %s can write no more: %s", r->job_folder,
 				 r->ranks.at[0].entry.reason);
+	if (only_idle_ranks_record(r) && (rc = stop_window(r, err)) < 0)
+		return rc;
 	if (r->recording)
 		return error_say(err, EBUSY, "window %lld is open already; 'gputap stop' closes it",
 				 (long long)r->window);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define XXH_INLINE_ALL
@@ -32,6 +33,7 @@ struct start {
 	struct gpu_list gpus; /* to be sampled where no agent will name them */
 	struct error no_gpu;
 	int log_fd;
+	bool owns_log; /* it is no stream of the program's */
 	int *status;
 };
 
@@ -90,7 +92,8 @@ static int check_gpus(struct session *s, struct start *start, struct error *err)
 		(void)probe_only_gpu(s->only_gpu);
 	if (!needs_list && (s->only_gpu[0] || !asks_for_one_gpu(s)) && probe_sees_device_file())
 		return 0;
-	rc = probe_gpus(plan->watched, needs_list ? plan->gpus : "", &start->gpus, err);
+	rc = probe_gpus(*plan->gpus ? 0 : plan->watched, needs_list ? plan->gpus : "", &start->gpus,
+			err);
 	if (rc == 0 && asks_for_one_gpu(s) && gpus_select(&start->gpus, plan->gpus, NULL) == 0 &&
 	    start->gpus.n == 1)
 		snprintf(s->only_gpu, sizeof(s->only_gpu), "%s", start->gpus.at[0].id);
@@ -128,10 +131,24 @@ static void name_job(const struct session *s, bool nested, char *out, size_t siz
 				 XXH3_64bits(plan->ranks, strlen(plan->ranks))));
 }
 
-static int open_log(const char *pattern, const struct naming *values, int *fd, struct error *err)
+/* Opened a second time, a file that the program prints to would be emptied or written over. */
+static int share_standard_stream(const char *path)
 {
+	struct stat named, stream;
+
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && stat(path, &named) == 0; fd++) {
+		if (fstat(fd, &stream) == 0 && stream.st_dev == named.st_dev &&
+		    stream.st_ino == named.st_ino)
+			return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	}
+	return -1;
+}
+
+static int open_log(const char *pattern, const struct naming *values, struct start *start,
+		    struct error *err)
+{
+	int rc, *fd = &start->log_fd;
 	char path[PATH_MAX];
-	int rc;
 
 	if (!pattern || strcmp(pattern, "%2") == 0)
 		return 0;
@@ -144,9 +161,10 @@ static int open_log(const char *pattern, const struct naming *values, int *fd, s
 	rc = naming_expand(pattern, values, path, err);
 	if (rc == 0)
 		rc = place_refuse_foreign_link(path, err);
-	if (rc < 0)
+	if (rc < 0 || (*fd = share_standard_stream(path)) >= 0)
 		return rc;
-	*fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
+	start->owns_log = true;
+	*fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
 	return *fd < 0 ? error_set(err, errno, "cannot write to %s", path) : 0;
 }
 
@@ -164,8 +182,13 @@ static int make_files(struct session *s, struct start *start, struct error *err)
 	else
 		snprintf(s->place.recording, PATH_MAX, DEFAULT_NAME_PREFIX "%s", id);
 	if (rc == 0)
-		rc = open_log(s->plan->log_file, &values, &start->log_fd, err);
-	return rc < 0 ? rc : place_join(&s->place, id, err);
+		rc = open_log(s->plan->log_file, &values, start, err);
+	if (rc == 0)
+		rc = place_join(&s->place, id, err);
+	/* Of ranks that share a log, a late one must not wipe what the others have said. */
+	if (rc == 0 && start->owns_log && (s->place.founder || naming_varies(s->plan->log_file)))
+		(void)!ftruncate(start->log_fd, 0); /* fails for a pipe or a terminal */
+	return rc;
 }
 
 /* The name is random, so that no other user can take it first. */

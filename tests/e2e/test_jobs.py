@@ -143,3 +143,29 @@ def test_a_rank_whose_supervisor_is_killed(machine):
     report = machine.report("run")
     assert recorded_ranks(report) == [0, 1]
     assert not report["health"]["complete"]
+
+
+def test_a_late_rank_does_not_wipe_a_shared_log(machine):
+    log = machine.dir / "log"
+    log.write_text("an earlier run")
+    options, steps = "-o run --log-file log -m flop_count_sp", [WORK, "wait end"]
+    ranks = launch(machine, 2, options, steps, ranks=[0])
+    wait_for(lambda: "substituted" in log.read_text(), "the note")
+    ranks += launch(machine, 2, options, steps, ranks=[1])
+    wait_launches(machine, ranks=2)
+    assert log.read_text().count("substituted") == 1
+    assert "earlier" not in log.read_text()
+    machine.touch("end")
+    for rank in ranks:
+        rank.finish()
+
+
+def test_a_rank_without_gpu_work_does_not_block_the_next_window(machine):
+    steps = ["if PMI_RANK=1", "wait end", "exit 0", "end", *loop()]
+    ranks = launch(machine, 2, "-o run --duration 0.2s", steps)
+    machine.wait_file("up")
+    wait_for(lambda: [p["state"] for p in status(machine)] == ["paused", "recording"])
+    assert "window 2 is open on 2 ranks" in machine.gputap("start", "run").err
+    machine.touch("end")
+    for rank in ranks:
+        rank.finish()

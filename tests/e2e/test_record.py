@@ -367,3 +367,12 @@ def test_nvprof_s_flags_for_other_verbs(machine):
     machine.gputap("-q", "-o", "run", *machine.program(WORK))
     assert machine.gputap("-i", "run", "--csv").out == machine.gputap("report", "run", "--csv").out
     assert machine.gputap("--query-metrics").out == machine.gputap("metrics").out
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "out"])
+def test_a_log_that_is_the_program_s_output_costs_it_nothing(machine, name):
+    script = f'echo before >out; gputap -o run --log-file {name} "$@" >>out'
+    machine.run("sh", "-c", script, "sh", *machine.program("print during", WORK))
+    text = (machine.dir / "out").read_text()
+    assert text.startswith("before\nduring\n")
+    assert "Health" in text

@@ -217,3 +217,13 @@ def test_a_target_that_is_no_job(machine, verb):
     assert "cannot open" in machine.gputap(verb, "nowhere", status=2).err
     bystander = machine.start("sleep", "60")
     assert "does not run under" in machine.gputap(verb, str(bystander.pid), status=2).err
+
+
+def test_pid_takes_named_gpus_where_nvml_cannot_tell(machine):
+    machine.set("no-nvml")
+    program = machine.start(*machine.program(*loop()))
+    words = ["record", "-o", "run", "--duration", "0.5s", "--pid", str(machine.wait_file("up"))]
+    assert "--gpus" in machine.gputap(*words, status=125).err
+    machine.gputap(*words, "--gpus", "0")
+    finish_loop(machine, program)
+    assert machine.report("run")["totals"]["dram_read_bytes"]["total"] > 0
