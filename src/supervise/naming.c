@@ -74,10 +74,22 @@ int naming_expand(const char *pattern, const struct naming *values, char *out, s
 	return rc;
 }
 
+/* Others, such as SLURM_JOB_ID or SCRATCH, are taken to be the same for all ranks. */
+static bool tells_ranks_apart(const char *variable)
+{
+	static const char *const parts[] = { "RANK", "PROCID", "LOCALID", "TASK", "NODE", "HOST" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		if (memmem(variable, strcspn(variable, "}"), parts[i], strlen(parts[i])))
+			return true;
+	}
+	return false;
+}
+
 bool naming_varies(const char *pattern)
 {
 	for (const char *at = strchr(pattern, '%'); at && at[1]; at = strchr(at + 2, '%')) {
-		if (at[1] != '%')
+		if (at[1] == 'q' ? tells_ranks_apart(at + 2) : at[1] != '%')
 			return true;
 	}
 	return false;

@@ -236,10 +236,15 @@ static void turn(struct session *s)
 	serve(s);
 }
 
-/* Other ranks may have done better. */
+/* Whatever -o says, other ranks may share its folder and have done better. */
+static bool is_alone(const struct session *s)
+{
+	return s->placement.rank < 0 || s->placement.world_size == 1;
+}
+
 static bool is_surely_empty(const struct session *s)
 {
-	return s->has_agents && !s->saw_cuda && s->expected_ranks == 1;
+	return s->has_agents && !s->saw_cuda && is_alone(s);
 }
 
 static void explain_emptiness(struct session *s)
@@ -249,14 +254,13 @@ static void explain_emptiness(struct session *s)
 	if (is_surely_empty(s) && !s->without_gpu)
 		journal_say(s, "nothing was recorded: no process had used CUDA under this gputap "
 			       "when the program ended");
-	if (s->saw_cuda && !s->saw_wanted_cuda && s->expected_ranks == 1)
+	if (s->saw_cuda && !s->saw_wanted_cuda && is_alone(s))
 		journal_warn(s, "no process that used CUDA had a rank in --ranks %s",
 			     s->plan->ranks);
 	if (s->saw_wanted_cuda && !s->first_gpu_ns && *s->plan->gpus)
 		journal_warn(s, "the program used none of the GPUs in --gpus %s", s->plan->gpus);
 	if (s->first_gpu_ns && w->wish.launch_skip && w->cause == CAUSE_END && !w->first_work_ns &&
-	    !w->launches_of_the_departed && !s->agents.n && s->expected_ranks == 1 &&
-	    !s->entry.signal)
+	    !w->launches_of_the_departed && !s->agents.n && is_alone(s) && !s->entry.signal)
 		journal_warn(s,
 			     "no launch was recorded after the %lld that --launch-skip leaves out",
 			     (long long)w->wish.launch_skip);

@@ -169,3 +169,18 @@ def test_a_rank_without_gpu_work_does_not_block_the_next_window(machine):
     machine.touch("end")
     for rank in ranks:
         rank.finish()
+
+
+def test_ranks_that_share_a_name_with_a_variable_speak_once(machine):
+    machine.env["BATCH"] = "7"
+    ranks = launch(machine, 3, "-o run.%q{BATCH} -m flop_count_sp", [WORK])
+    assert "".join(rank.finish().err for rank in ranks).count("gputap: flop_count_sp") == 1
+
+
+def test_the_last_rank_prints_even_if_it_never_used_cuda(machine):
+    command = [GPUTAP, "-o", "run.%h"]
+    last = machine.start(*command, *machine.program("touch up", "wait end"), env=rank_env(1, 2))
+    machine.wait_file("up")
+    first = machine.run(*command, *machine.program(WORK), env=rank_env(0, 2))
+    machine.touch("end")
+    assert (first.err + last.finish().err).count("Health") == 1
