@@ -263,30 +263,30 @@ static int exit_like(int status)
 	return STATUS_OF_SIGNAL + WTERMSIG(status); /* PID 1 does not die of its own signals */
 }
 
-int record_run_report(const char *recording, const char *extra_option, char **options)
+int record_run_report(const char *recording, const char *extra_option, const struct plan *plan)
 {
-	const char *words[MAX_REPORT_WORDS + 4] = { "report", recording };
+	const char *words[MAX_REPORT_WORDS + 6] = { "report", recording };
 	int count = 2;
 
 	if (extra_option)
 		words[count++] = extra_option;
-	while (*options)
-		words[count++] = *options++;
+	if (plan->wish.metrics[0]) {
+		words[count++] = "-m";
+		words[count++] = plan->wish.metrics;
+	}
+	for (char **option = plan->report_options; *option; option++)
+		words[count++] = *option;
 	return verb_find("report")->run(count, (char **)words);
 }
 
 static int show_recording(const struct record_settings *s, const struct plan *plan)
 {
-	char metrics[WISH_METRICS_SIZE + 16];
-
 	if (plan->program || s->log_file)
 		return cli_bad_usage(&verb_record,
 				     "-i takes no program and no --log-file; use "
 				     "'gputap report %s > FILE'",
 				     s->import);
-	snprintf(metrics, sizeof(metrics), "--metrics=%s", plan->wish.metrics);
-	return record_run_report(s->import, plan->wish.metrics[0] ? metrics : NULL,
-				 plan->report_options);
+	return record_run_report(s->import, NULL, plan);
 }
 
 static int run_plan(const struct plan *plan)

@@ -50,4 +50,4 @@ extern const struct option_spec record_options[];
 bool record_in_running_job(const struct plan *plan, int *status);
 
 /* Runs `gputap report` in this process. `extra_option` may be NULL. */
-int record_run_report(const char *recording, const char *extra_option, char **options);
+int record_run_report(const char *recording, const char *extra_option, const struct plan *plan);

@@ -69,7 +69,7 @@ bool record_in_running_job(const struct plan *plan, int *status)
 	} else if (plan->summarizes) {
 		snprintf(option, sizeof(option), "--window=%lld", (long long)window);
 		dup2(STDERR_FILENO, STDOUT_FILENO);
-		*status = record_run_report(job.job_folder, option, plan->report_options);
+		*status = record_run_report(job.job_folder, option, plan);
 	}
 	return true;
 }

@@ -208,6 +208,8 @@ def test_pid_under_gputap_gives_a_full_window(machine):
     window = machine.gputap("record", "--csv", "--pid", str(run.program), "--duration", "200ms")
     assert summaries(window.err) == 1
     assert launches(machine.report("run"))["work"] > 0
+    words = ["record", "-m", "compute", "--pid", str(run.program), "--duration", "200ms"]
+    assert "occupancy" in machine.gputap(*words).err
     finish_loop(machine, run)
 
 
