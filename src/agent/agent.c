@@ -106,8 +106,7 @@ static void finish(void)
 	batch_add(&j->batch, RECORD_END, &end);
 	journal_write(j);
 	if (spool_sync(j->spool, EXIT_STORAGE_NS) == -ETIMEDOUT && was_open)
-		link_say(MESSAGE_WRITE_FAILED, (uint32_t)agent.window.record.number,
-			 "storage did not take the end of the recording before the process exited");
+		link_say(MESSAGE_END_UNWRITTEN, (uint32_t)agent.window.record.number, "");
 	else if (!agent.broken && was_open && spool_check(j->spool, &err) < 0)
 		link_say(MESSAGE_WRITE_FAILED, (uint32_t)agent.window.record.number, err.text);
 	if (was_open)

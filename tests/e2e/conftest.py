@@ -2,6 +2,8 @@
 
 import resource
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -10,6 +12,13 @@ from harness import Machine  # noqa: E402
 
 # Some tests crash programs on purpose.
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def pytest_configure():
+    # Started in the background or under nohup, every test's program would ignore these too.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture
