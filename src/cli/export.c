@@ -79,6 +79,11 @@ static int write_file(struct loaded *l, const struct export_format *format, cons
 	struct outfile out;
 	int rc = outfile_open(&out, path, format->needs_name, err);
 
+	if (rc == 0 && format->is_binary && out.is_terminal)
+		rc = error_say(err, EINVAL,
+			       "--format %s is not text for a terminal; name a file with -o, or "
+			       "use a pipe",
+			       format->name);
 	l->request.by = format->by;
 	l->request.overlap = format->needs_overlap;
 	l->view.csv = true;

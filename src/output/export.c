@@ -14,10 +14,10 @@ const struct export_format export_formats[] = {
 	{ "samples", "", .write = csv_write_samples },
 	{ "nvprof", "", .needs_summary = true, .write = nvprof_write_gpu_trace },
 	{ "html", ".html .htm", .needs_summary = true, .needs_overlap = true, .write = html_write },
-	{ "perfetto", "pftrace perfetto-trace perfetto", .needs_summary = true,
+	{ "perfetto", "pftrace perfetto-trace perfetto", .needs_summary = true, .is_binary = true,
 	  .write = perfetto_write },
-	{ "sqlite", "sqlite sqlite3 db", .needs_name = true, .needs_summary = true,
-	  .write = sqlite_write },
+	{ "sqlite", "sqlite sqlite3 db", .needs_name = true, .is_binary = true,
+	  .needs_summary = true, .write = sqlite_write },
 	{ 0 },
 };
 

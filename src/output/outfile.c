@@ -10,6 +10,7 @@
 #include "base/buf.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "output/text.h"
 
 #define DRAIN_BYTES (64 << 10)
 #define NAME_TRIES 100
@@ -73,6 +74,7 @@ static int open_direct(struct outfile *f, bool needs_name, struct error *err)
 
 	if (!stream)
 		return error_set(err, errno, "cannot write %s", f->path);
+	f->is_terminal = isatty(fileno(stream));
 	if (!needs_name) {
 		f->stream = stream;
 		return 0;
@@ -128,10 +130,23 @@ int outfile_open(struct outfile *f, const char *path, bool needs_name, struct er
 	return rc;
 }
 
+/* A CSV keeps names byte for byte, so that it can be imported again. */
+static void make_printable(struct buf *text)
+{
+	struct buf safe = { .failed = text->failed };
+
+	text_terminal_lines(&safe, buf_text(text));
+	buf_free(text);
+	*text = safe;
+}
+
 int outfile_put(struct outfile *f, struct buf *text, struct error *err)
 {
-	size_t size = text->n;
+	size_t size;
 
+	if (f->is_terminal)
+		make_printable(text);
+	size = text->n;
 	if (text->failed)
 		return error_no_memory(err);
 	if ((size > 0 && fwrite(text->at, 1, size, f->stream) != size) || ferror(f->stream))

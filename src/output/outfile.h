@@ -12,7 +12,8 @@ struct outfile {
 	char path[PATH_MAX];
 	/* The scratch file behind `stream`, for writers that need a name; "" if there is none. */
 	char scratch[PATH_MAX];
-	FILE *copy_to; /* where the scratch file goes at the commit, if it cannot be renamed */
+	FILE *copy_to;	  /* where the scratch file goes at the commit, if it cannot be renamed */
+	bool is_terminal; /* then outfile_put escapes whatever a terminal would not just print */
 };
 
 /*

@@ -71,14 +71,14 @@ void text_utf8(struct buf *out, const char *text)
 	buf_add(out, run, (size_t)(text - run));
 }
 
-void text_terminal(struct buf *out, const char *text)
+static void escape(struct buf *out, const char *text, const char *line_feed)
 {
 	while (*text) {
 		const char *start = text;
 		uint32_t c = next_character(&text);
 
 		if (c == '\n' || c == '\t')
-			buf_add_text(out, c == '\n' ? "\\n" : "\\t");
+			buf_add_text(out, c == '\n' ? line_feed : "\\t");
 		else if (c != NOT_UTF8 && !is_in(c, unprintable, ARRAY_SIZE(unprintable)))
 			buf_add(out, start, (size_t)(text - start));
 		else if (text - start == 1)
@@ -86,6 +86,16 @@ void text_terminal(struct buf *out, const char *text)
 		else
 			buf_printf(out, "\\u%04x", c);
 	}
+}
+
+void text_terminal(struct buf *out, const char *text)
+{
+	escape(out, text, "\\n");
+}
+
+void text_terminal_lines(struct buf *out, const char *text)
+{
+	escape(out, text, "\n");
 }
 
 static size_t next_width(const char **text)

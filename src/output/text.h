@@ -9,6 +9,7 @@ void text_utf8(struct buf *out, const char *text);
 
 /* One line that a terminal only prints: controls and bytes that are not UTF-8 become escapes. */
 void text_terminal(struct buf *out, const char *text);
+void text_terminal_lines(struct buf *out, const char *text); /* but line feeds stay */
 
 /* The same, cut with "..." to at most `columns`; a cell is padded to them too. */
 void text_fit(struct buf *out, const char *text, size_t columns);

@@ -1,7 +1,10 @@
 """The CSV exports, nvprof's forms, and the file that an export replaces."""
 
+import contextlib
 import csv
 import os
+import pty
+import re
 import resource
 import stat
 import subprocess
@@ -145,3 +148,25 @@ def test_a_closed_pipe_ends_quietly(machine, run, command):
     process = machine.run(GPUTAP, *command, run, stdout=writing, stdin=subprocess.DEVNULL)
     os.close(writing)
     assert process.err == ""
+
+
+def on_terminal(machine, *arguments, status=0):
+    ours, theirs = pty.openpty()
+    process = machine.start(GPUTAP, *arguments, stdout=theirs)
+    os.close(theirs)
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+        while more := terminal.read(1 << 16):
+            shown += more
+    return shown.decode().replace("\r\n", "\n") + process.finish(status).err
+
+
+def test_a_terminal_gets_no_control_code_and_no_binary_format(machine):
+    record(machine, "run", *simulate([(name, 20_000, 1e6) for name in HOSTILE_NAMES[:-1]], steps=1))
+    to_terminal = ("export", "run", "-o", "-", "--format")
+    for command in (("report", "run", "--csv"), (*to_terminal, "launches")):
+        shown = on_terminal(machine, *command)
+        assert r"</script>\x1b[2J" in shown
+        assert not re.search(r"[\x00-\x09\x0b-\x1f]", shown)
+    for form in ("perfetto", "sqlite"):
+        assert "not text for a terminal" in on_terminal(machine, *to_terminal, form, status=2)
