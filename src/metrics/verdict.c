@@ -6,6 +6,8 @@
 
 /* Real code seldom gets past 90% of a peak, so this much of one counts as bound by it. */
 #define BOUND_PCT 50
+/* So near its peak, compute is the bound whatever memory does. */
+#define UNRIVALLED_PCT 80
 /* An SM issues 4 instructions a cycle, but most of its pipes are full at 2. */
 #define FULL_IPC 3.6
 /* A kernel that does nothing but hit in L2 reaches little more than half of its nominal peak. */
@@ -30,12 +32,18 @@ static double memory_pct(const struct metric_inputs *in)
 {
 	double l2 = metric_value("l2_pct_of_peak", in) / L2_ATTAINABLE;
 
-	if (isnan(l2) && in->device && in->device->peak_dram_bytes_per_s > 0)
-		l2 = 100 * metric_value(METRIC_L2, in) /
-		     (L2_TO_DRAM_PEAK * (double)in->device->peak_dram_bytes_per_s);
 	return fmax(
 		fmax(metric_value(METRIC_DRAM_PEAK, in), l2),
 		fmax(metric_value("shared_pct_of_peak", in), metric_value("pcie_pct_of_peak", in)));
+}
+
+static double guessed_l2_pct(const struct metric_inputs *in)
+{
+	if (!isnan(metric_value("l2_pct_of_peak", in)) || !in->device ||
+	    in->device->peak_dram_bytes_per_s <= 0)
+		return NAN;
+	return 100 * metric_value(METRIC_L2, in) /
+	       (L2_TO_DRAM_PEAK * (double)in->device->peak_dram_bytes_per_s);
 }
 
 /* The FP64 pipe of a data-centre chip takes two instructions a cycle, or one on GA100. */
@@ -61,6 +69,11 @@ enum verdict verdict_judge(const struct metric_inputs *in, int64_t blocks)
 {
 	double memory = memory_pct(in), compute = compute_pct(in);
 
+	/* A guessed peak does not overrule a known one. */
+	if (!(compute >= BOUND_PCT))
+		memory = fmax(memory, guessed_l2_pct(in));
+	if (isnan(memory) && compute >= BOUND_PCT && compute < UNRIVALLED_PCT)
+		return VERDICT_UNKNOWN;
 	if (fmax(memory, compute) >= BOUND_PCT)
 		return memory >= compute || isnan(compute) ? VERDICT_MEMORY : VERDICT_COMPUTE;
 	if (blocks > 0 && in->device && blocks < in->device->sms)

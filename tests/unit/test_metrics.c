@@ -153,6 +153,25 @@ static void verdicts_name_the_nearest_peak(void **state)
 	assert_int_equal(verdict_judge(MILLISECOND(little, no_writes), 999), VERDICT_UNKNOWN);
 }
 
+static void verdicts_rest_on_no_guess(void **state)
+{
+	const struct known no_writes = { COUNTER_DRAM_WRITE, 0 };
+	const struct known little = { COUNTER_DRAM_READ, 1e6 }, busy_l2 = { "l2_sectors", 1.1e8 };
+	const struct known half = { COUNTER_INSTRUCTIONS, 2e8 };
+
+	(void)state;
+	assert_int_equal(verdict_judge(MILLISECOND(little, no_writes, busy_l2), 999),
+			 VERDICT_MEMORY);
+	assert_int_equal(verdict_judge(MILLISECOND(little, no_writes, busy_l2,
+						   { COUNTER_TENSOR_ACTIVE, 3.3e8 }),
+				       999),
+			 VERDICT_COMPUTE);
+	assert_int_equal(verdict_judge(MILLISECOND(little, no_writes, half), 999), VERDICT_COMPUTE);
+	assert_int_equal(verdict_judge(MILLISECOND(half), 999), VERDICT_UNKNOWN);
+	assert_int_equal(verdict_judge(MILLISECOND({ COUNTER_INSTRUCTIONS, 3.5e8 }), 999),
+			 VERDICT_COMPUTE);
+}
+
 static void expect_list(const char *text, const char *columns, const char *counters, size_t notes)
 {
 	struct buf got = { 0 };
@@ -222,6 +241,7 @@ int main(void)
 		cmocka_unit_test(any_missing_input_gives_nan),
 		cmocka_unit_test(the_tables_refer_to_each_other_rightly),
 		cmocka_unit_test(verdicts_name_the_nearest_peak),
+		cmocka_unit_test(verdicts_rest_on_no_guess),
 		cmocka_unit_test(lists_are_read_as_people_paste_them),
 		cmocka_unit_test(bad_lists_name_the_word),
 		cmocka_unit_test(raw_names_get_a_kind),
