@@ -42,6 +42,8 @@ def import_phases(machine):
     import_timeline(machine, "phases", launches, samples)
     import_timeline(machine, "launches", launches)
     import_timeline(machine, "samples", samples=samples)
+    pair = [(0, 5 * MS, "sure"), (6100 * US, 6400 * US, "a"), (6400 * US, 6600 * US, "b")]
+    import_timeline(machine, "vague", pair, [(0, 5 * MS, 5e9), (6 * MS, 7 * MS, 5e8)])
 
 
 def make_long(machine):
@@ -73,7 +75,8 @@ def test_the_page_in_chromium(machine):
     gemm = "kernel name=gemm count=20 time=2ms read=1e8 instructions=1e8 tensor=1e8"
     program = machine.program("push forward", gemm, "pop")
     machine.gputap("-o", "recorded", "-m", "dram_bandwidth,flops", *program)
-    for name in ("phases", "launches", "samples", "long", "spike", "hostile", "ranks", "recorded"):
+    imported = ("phases", "launches", "samples", "vague", "spike", "hostile", "ranks")
+    for name in (*imported, "long", "recorded"):
         export(machine, name)
     machine.gputap("export", "long", "--from", "1s", "--to", "1.1s", "-o", "part.html")
     part = machine.gputap("report", "long", "--from", "1s", "--to", "1.1s", "--json")

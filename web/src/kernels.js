@@ -6,6 +6,7 @@ import {
   formatCount,
   formatMetric,
   formatMoment,
+  formatRange,
   formatShare,
   formatTime,
 } from "./format.js";
@@ -15,6 +16,9 @@ import { cellStretch, sumsOnShow } from "./stretch.js";
 import { numberColumn, Table } from "./table.js";
 
 const SETTLE_MS = 60; // the table waits for a pan or zoom to pause
+const VAGUE_SHARE = 0.5; // of a figure, as the half-width of its interval
+/** @type {Record<string, number>} Half-widths that mislead nobody, however small the figure. */
+const HARMLESS_DOUBT = { "%": 10, "B/s": 100e9 };
 
 /** @param {number} row */
 export function kernelName(row) {
@@ -35,6 +39,15 @@ function meter(text, percent) {
 }
 
 /**
+ * @param {Figure} figure
+ * @param {Metric} metric
+ */
+function isVague([value, low, high], { unit }) {
+  const half = Math.max((high ?? Infinity) - value, value - (low ?? 0));
+  return half > Math.max(VAGUE_SHARE * value, HARMLESS_DOUBT[unit] ?? 0);
+}
+
+/**
  * @param {() => number} totalNs
  * @returns {Column<Sum>[]}
  */
@@ -44,12 +57,18 @@ function kernelColumns(totalNs) {
     /** @param {number} value */
     const format = (value) =>
       metric.unit === "%" ? meter(formatMetric(value, metric), value) : formatMetric(value, metric);
-    return numberColumn(
-      metric.title,
-      (/** @type {Sum} */ sum) => sum.values[column],
-      format,
-      metric.meaning,
-    );
+    /** @param {Sum} sum */
+    const value = (sum) => sum.values[column];
+    /** @param {Sum} sum */
+    const cell = (sum) => {
+      const figure = data.rows[sum.row].figures[index];
+      if (!figure || Number.isNaN(value(sum)) || !isVague(figure, metric))
+        return format(value(sum));
+      const range = formatRange(figure[1], figure[2], metric.unit);
+      const title = `Uncertain. Over the whole timeline, its 90% interval is ${range}.`;
+      return h("span", { class: "soft", title }, `${formatMetric(value(sum), metric)} ?`);
+    };
+    return { ...numberColumn(metric.title, value, format, metric.meaning), cell };
   });
   return [
     {

@@ -239,3 +239,11 @@ pageTest("the roofline has a dot for each kernel", "recorded", async (page) => {
 
 pageTest("samples alone make a page", "samples", (page) => see(page, ".finding", "No launches"));
 pageTest("launches alone make a page", "launches", (page) => see(page, ".finding", "No counters"));
+
+pageTest("a figure that the samples do not settle is marked", "vague", async (page) => {
+  const reads = await column(page, "DRAM read");
+  assert.deepEqual(
+    reads.map((text) => text.endsWith("?")),
+    [false, true, true],
+  );
+});
