@@ -9,16 +9,17 @@
 
 #include "base/macros.h"
 
-#define USUAL_L2_BYTES 50e6    /* where the size was not recorded */
-#define IN_L2_SHARE 0.25       /* of its L2 traffic reaches DRAM, at most */
-#define HARMLESS_SHARE 0.1     /* of a figure */
-#define NOTICEABLE_WRITES 0.02 /* of its DRAM traffic */
+#define USUAL_L2_BYTES 50e6	/* where the size was not recorded */
+#define IN_L2_SHARE 0.25	/* of its L2 traffic reaches DRAM, at most */
+#define QUIET_BYTES_PER_NS 10.0 /* of L2 traffic: the kernel has no data to speak of */
+#define HARMLESS_SHARE 0.1	/* of a figure */
+#define NOTICEABLE_WRITES 0.02	/* of its DRAM traffic */
 #define FLUSHING_L2S                                                                 \
 	2.0 /* this many times L2's size in traffic pushes out a launch's own writes \
 	     */
 
 struct traffic {
-	double read, written, sectors;
+	double read, written, sectors, ns;
 };
 
 static double per_launch(const struct fit *fit, const struct launch_class *c, int channel)
@@ -26,8 +27,10 @@ static double per_launch(const struct fit *fit, const struct launch_class *c, in
 	return channel == NO_CHANNEL ? 0 : fit_per_launch(fit, c, (size_t)channel);
 }
 
-unsigned caveats_in_l2(const struct caveats *c, double dram_bytes, double l2_sectors)
+unsigned caveats_in_l2(const struct caveats *c, double dram_bytes, double l2_sectors, double ns)
 {
+	if (SECTOR_BYTES * l2_sectors < QUIET_BYTES_PER_NS * ns)
+		return 0;
 	return dram_bytes < fmin(IN_L2_SHARE * SECTOR_BYTES * l2_sectors, c->l2_bytes)
 		       ? CAVEAT_IN_L2
 		       : 0;
@@ -37,7 +40,7 @@ unsigned caveats_in_l2(const struct caveats *c, double dram_bytes, double l2_sec
 static unsigned judge(const struct caveats *c, struct traffic t, double others)
 {
 	double dram = t.read + t.written, foreign = fmin(others, c->l2_bytes);
-	unsigned caveats = caveats_in_l2(c, dram, t.sectors);
+	unsigned caveats = caveats_in_l2(c, dram, t.sectors, t.ns);
 
 	if (foreign <= HARMLESS_SHARE * t.written || foreign <= NOTICEABLE_WRITES * dram)
 		return caveats;
@@ -73,7 +76,8 @@ int caveats_find(struct caveats *out, const struct attribution_setup *setup,
 	}
 	vec_each (c, &m->classes) {
 		struct traffic t = { per_launch(fit, c, out->read), per_launch(fit, c, out->write),
-				     per_launch(fit, c, sectors) + per_launch(fit, c, hits) };
+				     per_launch(fit, c, sectors) + per_launch(fit, c, hits),
+				     c->ns };
 		double others = (all_written - rows[c->row].written) / rows[c->row].launches;
 
 		out->of_class[c - m->classes.at] = (uint8_t)judge(out, t, others);

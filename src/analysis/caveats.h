@@ -12,8 +12,8 @@ struct caveats {
 int caveats_find(struct caveats *out, const struct attribution_setup *setup,
 		 const struct channels *channels, const struct model *m, const struct fit *fit);
 
-/* CAVEAT_IN_L2 or 0, for a launch with this traffic. */
-unsigned caveats_in_l2(const struct caveats *c, double dram_bytes, double l2_sectors);
+/* CAVEAT_IN_L2 or 0, for a launch with this traffic and duration. */
+unsigned caveats_in_l2(const struct caveats *c, double dram_bytes, double l2_sectors, double ns);
 
 /* Those of `caveats` that bear on the channel. */
 static inline unsigned caveats_for(const struct caveats *c, unsigned caveats, int channel)

@@ -159,7 +159,8 @@ static unsigned caveats_of(const struct ledger *l, const struct posting *p,
 
 	if (isnan(sectors + dram))
 		return caveats;
-	return (caveats & ~CAVEAT_IN_L2) | caveats_in_l2(l->caveats, dram, sectors);
+	return (caveats & ~CAVEAT_IN_L2) |
+	       caveats_in_l2(l->caveats, dram, sectors, p->ns / p->launches);
 }
 
 static int settle_posting(struct ledger *l, const struct posting *p, const struct amount *amounts)

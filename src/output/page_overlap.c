@@ -11,6 +11,8 @@
 #define NOTABLE_SLOWDOWN 1.1
 #define OTHER_WORK_RATIO 1.5
 #define NOTABLE_POINTS 5
+#define FEW_LAUNCHES 5
+#define CHANCE_ERRORS 2 /* standard errors */
 
 static void add_tie(struct page *p, const struct summary_tie *tie)
 {
@@ -114,6 +116,20 @@ static double mean_ns(const struct summary_row *row)
 	return (double)row->tally.time_ns / (double)row->tally.launches;
 }
 
+static double variance_of_mean(const struct summary_row *row)
+{
+	double launches = (double)row->tally.launches, mean = mean_ns(row);
+
+	return fmax(row->tally.durations.sum_squares / launches - mean * mean, 0) / launches;
+}
+
+static bool may_be_chance(const struct summary_row *a, const struct summary_row *b)
+{
+	return MIN(a->tally.launches, b->tally.launches) < FEW_LAUNCHES ||
+	       fabs(mean_ns(a) - mean_ns(b)) <
+		       CHANCE_ERRORS * sqrt(variance_of_mean(a) + variance_of_mean(b));
+}
+
 static bool surely_differ(struct figure a, struct figure b)
 {
 	return a.high < b.low || b.high < a.low;
@@ -143,6 +159,8 @@ static void add_effect(struct page *p, const struct summary_row *alone,
 			   after.value < before.value ? "falls" : "rises", before.value,
 			   after.value);
 	buf_add_char(&text, '.');
+	if (slowdown >= NOTABLE_SLOWDOWN && may_be_chance(alone, &beside->row))
+		buf_add_text(&text, " That may be chance: the launches are few, or vary a lot.");
 	page_wrap(p->out, "  => ", buf_text(&text));
 	buf_free(&text);
 }

@@ -3,12 +3,14 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "output/page.h"
 #include "output/text.h"
 
 #define CHART_ROWS 5
 #define AXIS_COLUMNS (PAGE_COLUMNS - SUMMARY_CHART_BINS - 1)
-#define ENERGY_NS 1e9 /* NVML counts energy in steps, too coarse for less time than this */
+#define ENERGY_NS 1e9  /* NVML counts energy in steps, too coarse for less time than this */
+#define NARROW_SPAN 50 /* this many of its lengths into the run, three digits are too few */
 #define MOSTLY 0.95
 #define FEW_WINDOWS 8
 #define FEW_PROCESSES 8
@@ -108,6 +110,19 @@ static double traced_ns(const struct summary *s)
 	return sum_ns;
 }
 
+/* An end of the summary's span, with the digits that it takes to tell it from the other. */
+static struct units_text moment(const struct summary *s, int64_t ns)
+{
+	double length_ns = fmax((double)(s->end_ns - s->start_ns), 1);
+	double since_ns = (double)(ns - s->job->start_ns);
+	struct units_text out = units_time(since_ns);
+
+	if (since_ns > NARROW_SPAN * length_ns)
+		snprintf(out.text, sizeof(out.text), "%.*f s",
+			 (int)fmax(ceil(log10(NS_PER_S / length_ns)), 0), since_ns / NS_PER_S);
+	return out;
+}
+
 static void describe_time(struct buf *text, const struct summary *s)
 {
 	double length_ns = recorded_ns(s), watched_ns = traced_ns(s), busy_ns = 0;
@@ -118,10 +133,9 @@ static void describe_time(struct buf *text, const struct summary *s)
 		launches += gpu->launches;
 	}
 	buf_add_text(text, units_time(length_ns).text);
-	if (s->request.span.from_ns != INT64_MIN || s->request.span.to_ns != INT64_MAX)
-		buf_printf(text, " (from %s to %s)",
-			   units_time((double)(s->start_ns - s->job->start_ns)).text,
-			   units_time((double)(s->end_ns - s->job->start_ns)).text);
+	if (!summary_is_whole(s))
+		buf_printf(text, " (from %s to %s)", moment(s, s->start_ns).text,
+			   moment(s, s->end_ns).text);
 	buf_printf(text, ", %s launch%s", page_count(launches).text, launches == 1 ? "" : "es");
 	if (launches > 0 && watched_ns > 0 && watched_ns < MOSTLY * length_ns)
 		buf_printf(text, ", GPU busy %.0f%% of the %s in which they were traced",
@@ -252,8 +266,7 @@ static const char *chart_cell(const struct page *p, double height, int row)
 void page_chart(struct page *p)
 {
 	const struct summary *s = p->s;
-	struct units_text from = units_time((double)(s->start_ns - s->job->start_ns));
-	struct units_text to = units_time((double)(s->end_ns - s->job->start_ns));
+	struct units_text from = moment(s, s->start_ns), to = moment(s, s->end_ns);
 	bool has_gap = false;
 	double top = 0;
 

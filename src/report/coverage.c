@@ -17,6 +17,14 @@ static bool has_source(const struct summary *s, enum sample_source source)
 	return false;
 }
 
+static bool ever_had_source(const struct job *job, enum sample_source source)
+{
+	vec_each (counter, &job->counters)
+		if (counter->source == source)
+			return true;
+	return false;
+}
+
 static int warn_of_source(struct summary *s)
 {
 	struct health *h = &s->health;
@@ -26,12 +34,12 @@ static int warn_of_source(struct summary *s)
 				      "but no other figures.");
 	if (has_source(s, SOURCE_PM))
 		return h->counter_coverage < LOW_COVERAGE
-			       ? health_warn(h,
-					     "Counters cover only %.0f%% of the launches' time. "
-					     "Figures "
-					     "per launch come from that part; totals hold only "
-					     "that part.",
-					     floor(100 * h->counter_coverage))
+			       ? health_warn(
+					 h,
+					 "Counters cover only %.0f%% of the launches' time. "
+					 "Figures per launch come from that part; kernels' totals "
+					 "hold only that part.",
+					 floor(100 * h->counter_coverage))
 			       : 0;
 	if (has_source(s, SOURCE_GPM))
 		return health_warn(h,
@@ -42,6 +50,9 @@ static int warn_of_source(struct summary *s)
 		return health_warn(h,
 				   "Hardware counters were not available. There is only NVML's "
 				   "plain utilization, a coarser source that tells no bandwidth.");
+	if (!summary_is_whole(s) && ever_had_source(s->job, SOURCE_PM))
+		return health_warn(h, "No sample of the hardware counters starts in this span. "
+				      "A wider one may have their figures.");
 	if (s->all.tally.launches > 0)
 		return health_warn(
 			h, "No counters were sampled, so there are times but no other figures.");

@@ -168,3 +168,9 @@ enum verdict summary_judge(const struct summary *s, const struct summary_row *ro
 
 /* "bound by memory" and the like, or NULL where the counters do not tell. */
 const char *summary_verdict(const struct summary *s, const struct summary_row *row);
+
+/* No --from, --to or --window narrows it. */
+static inline bool summary_is_whole(const struct summary *s)
+{
+	return s->request.span.from_ns == INT64_MIN && s->request.span.to_ns == INT64_MAX;
+}

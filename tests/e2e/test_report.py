@@ -402,3 +402,35 @@ def test_a_task_that_is_left_alone_does_not_hang(machine):
 def test_threads_change_nothing(machine):
     generate(machine, "run", 500, 5, 9)
     assert machine.report("run", "--threads", "1") == machine.report("run", "--threads", "7")
+
+
+def test_a_kernel_without_data_is_not_said_to_have_it_in_l2(machine):
+    work = []
+    for now in range(1000, 40_000_000, 2_000_000):
+        work.append(("cached", 1, now, now + 900_000, 1e7, 1e7))
+        work.append(("spin", 1, now + 1_000_000, now + 1_900_000, 100, 100))
+    rows = by_name(machine.report(record(machine, "run", *timeline(work)))["kernels"])
+    assert rows["cached"]["metrics"][READ]["flags"] == ["in_l2"]
+    assert not rows["spin"]["metrics"][READ].get("flags")
+
+
+@pytest.mark.parametrize(
+    ("alone_us", "is_chance"),
+    [([300] * 10, False), ([300] * 2, True), ([30, 570] * 5, True)],
+)
+def test_overlap_says_when_a_slowdown_may_be_chance(machine, alone_us, is_chance):
+    work = []
+    for step in range(10):
+        now = 1000 + step * 3_000_000
+        work += [("victim", 1, now, now + us * 1000, 1e6, 0) for us in alone_us[step : step + 1]]
+        work.append(("hog", 2, now + 1_000_000, now + 2_800_000, 2e6, 0))
+        work.append(("victim", 1, now + 1_200_000, now + 1_560_000, 1e6, 0))
+    text = " ".join(table(machine, record(machine, "run", *timeline(work)), "--overlap").split())
+    assert "hog makes victim 1.2 times slower" in text
+    assert ("may be chance" in text) == is_chance
+
+
+def test_a_span_between_two_sample_edges_is_told_exactly_and_blames_no_sampler(machine, run):
+    text = " ".join(table(machine, run, "--from", "10.01ms", "--to", "10.04ms").split())
+    assert "(from 0.01001 s to 0.01004 s)" in text
+    assert "No sample of the hardware counters starts in this span" in text
