@@ -42,8 +42,6 @@ static json_t *formula_of(const struct recipe *recipe)
 	buf_add_text(&text, recipe->raw);
 	if (recipe->times)
 		buf_printf(&text, " x %s", recipe->times);
-	if (recipe->share)
-		buf_printf(&text, " x %s", recipe->share);
 	if (recipe->per_bus_bit)
 		buf_add_text(&text, " x bus_bits");
 	if (recipe->scale != 0)

@@ -10,12 +10,12 @@
 /* As a recipe's `times`: the length of the sample in nanoseconds. */
 #define RECIPE_DURATION "duration"
 
-/* A sample's value is raw x times x share x scale, where the first three are CUPTI's metrics. */
+/* A sample's value is raw x times x scale, where the first two are CUPTI's metrics. */
 struct recipe {
 	const char *raw;
-	const char *times, *share; /* NULL is 1 */
-	bool per_bus_bit;	   /* times the width of the device's memory bus too */
-	double scale;		   /* 0 is 1 */
+	const char *times; /* NULL is 1 */
+	bool per_bus_bit;  /* times the width of the device's memory bus too */
+	double scale;	   /* 0 is 1 */
 	double step; /* rounds a count whose low bits are noise, so that it packs better; 0 is 1 */
 	const char
 		*chips; /* starts of the chip names that it holds for, between spaces; NULL: all */

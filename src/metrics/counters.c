@@ -29,9 +29,6 @@
 #define OLD_DRAM(way) \
 	{ .raw = "dram__cycles_elapsed.avg", .times = "dram__" way "_throughput" PCT_OF_PEAK, \
 	  .per_bus_bit = true, .scale = 0.01 * 2 / 8, .step = SECTOR_BYTES }
-#define OLD_L2(ratio) \
-	{ .raw = "lts__cycles_elapsed.sum", .times = LTS "lts__t_sector_throughput" PCT_OF_PEAK, \
-	  .share = (ratio), .scale = 0.01 * 2, .chips = "GH" }
 
 #define WORK(name_, unit_, meaning_, ...) \
 	{ .name = (name_), .unit = (unit_), .kind = COUNTER_WORK, .meaning = (meaning_), \
@@ -52,10 +49,9 @@ static const struct counter counters[] = {
 	     RAW("dram__bytes_write.sum"), RAW("dram__bytes_op_write.sum"), OLD_DRAM("write")),
 
 	WORK(COUNTER_L2_SECTORS, "sectors", "32-byte sectors looked up in L2, by any client.",
-	     RAW(L2_SECTORS), OLD_L2(NULL)),
+	     RAW(L2_SECTORS)),
 	HITS(COUNTER_L2_HITS, COUNTER_L2_SECTORS, "Sectors found in L2.",
-	     { .raw = L2_SECTORS, .times = L2_HIT_RATE }, L2_SHARE("hit_rate_realtime"),
-	     OLD_L2(L2_HIT_RATE)),
+	     { .raw = L2_SECTORS, .times = L2_HIT_RATE }, L2_SHARE("hit_rate_realtime")),
 	WORK("l2_sm_read_sectors", "sectors", "Sectors that the SMs read from L2.",
 	     L2_SHARE("srcunit_tex_op_read")),
 	WORK("l2_sm_write_sectors", "sectors", "Sectors that the SMs wrote to L2.",

@@ -81,7 +81,7 @@ static int add_raw(struct plan_pass *pass, const char *raw)
 static int add_column(struct plan_pass *pass, const struct item *item)
 {
 	struct counter_record counter = counter_describe(item->name);
-	struct plan_column column = { .recipe = item->recipes[0], .times = -1, .share = -1 };
+	struct plan_column column = { .recipe = item->recipes[0], .times = -1 };
 	const char *times = column.recipe.times;
 
 	if (counter.kind != COUNTER_GAUGE && !strstr(item->name, ".avg"))
@@ -89,10 +89,7 @@ static int add_column(struct plan_pass *pass, const struct item *item)
 	column.raw = add_raw(pass, column.recipe.raw);
 	if (times && strcmp(times, RECIPE_DURATION) != 0)
 		column.times = add_raw(pass, times);
-	if (column.recipe.share)
-		column.share = add_raw(pass, column.recipe.share);
-	if (column.raw < 0 || column.times == -ENOMEM || column.share == -ENOMEM ||
-	    vec_push(&pass->columns, column) < 0)
+	if (column.raw < 0 || column.times == -ENOMEM || vec_push(&pass->columns, column) < 0)
 		return -ENOMEM;
 	return vec_push(&pass->counters, counter);
 }
@@ -299,8 +296,6 @@ void plan_evaluate(const struct plan_pass *pass, const double *raws, int64_t dur
 		/* A ratio of no events is NaN, yet its share of them is 0. */
 		if (column->recipe.times && value != 0)
 			value *= column->times < 0 ? (double)duration_ns : raws[column->times];
-		if (column->recipe.share && value != 0)
-			value *= raws[column->share];
 		if (column->recipe.per_bus_bit)
 			value *= bus_bits > 0 ? (double)bus_bits : NAN;
 		if (column->recipe.scale != 0)

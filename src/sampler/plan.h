@@ -14,8 +14,8 @@ struct host_config;
 /* How one counter is made from a pass's raw values. */
 struct plan_column {
 	struct recipe recipe;
-	int raw, times, share; /* indexes into the pass's raws; -1 where the recipe names none */
-	double step; /* counts are rounded to multiples of it, which pack far better; else 0 */
+	int raw, times; /* indexes into the pass's raws; -1 where the recipe names none */
+	double step;	/* counts are rounded to multiples of it, which pack far better; else 0 */
 };
 
 struct plan_pass {

@@ -68,12 +68,12 @@ static void without_a_burst_the_interval_gives_way(void **state)
 static void recipes_round_and_keep_missing_apart_from_zero(void **state)
 {
 	struct plan_column columns[] = {
-		{ { .times = "ratio" }, 0, 1, -1, 1 },
-		{ { .times = "ratio" }, 2, 3, -1, 1 },
-		{ { .times = "ratio" }, 0, 3, -1, 1 },
-		{ { .times = RECIPE_DURATION, .scale = 0.01 }, 0, -1, -1, 1 },
-		{ { 0 }, 1, -1, -1, 0 },
-		{ { .share = "ratio", .per_bus_bit = true }, 0, -1, 1, 32 },
+		{ { .times = "ratio" }, 0, 1, 1 },
+		{ { .times = "ratio" }, 2, 3, 1 },
+		{ { .times = "ratio" }, 0, 3, 1 },
+		{ { .times = RECIPE_DURATION, .scale = 0.01 }, 0, -1, 1 },
+		{ { 0 }, 1, -1, 0 },
+		{ { .times = "ratio", .per_bus_bit = true }, 0, 1, 32 },
 	};
 	struct plan_pass pass = { .columns = { columns, ARRAY_SIZE(columns), 0 } };
 	double values[ARRAY_SIZE(columns)];
