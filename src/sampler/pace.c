@@ -10,7 +10,7 @@
 #define BUSIEST 0.75
 #define ROUND_TO_NS (10 * NS_PER_US)
 
-/* The hardware's records are not documented. None was seen to be larger than the decoded sample. */
+/* The hardware's records are not documented. They are taken to be no larger than decoded ones. */
 #define SMALLEST_SAMPLE_BYTES 3072
 #define LIGHT_BUFFER_BYTES (64 * MIB)
 /* Beyond the default set, a busy GPU can write 256 MB a second whatever the interval. */

@@ -103,10 +103,10 @@ static void free_pass(struct plan_pass *pass)
 }
 
 /*
- * Asks CUPTI about the raws from `first` on. When a unit of the chip gets more counters than it has
- * wide registers, CUPTI packs them into narrow ones, which spill a record at each overflow: on a
- * busy H100, 6 counters of the TPCs took a whole core to decode where 4 take a tenth. The one sign
- * of it is that the configuration shrinks, so `frugal` adds one at a time, and refuses that.
+ * Asks CUPTI about the raws from `first` on. The configuration shrinks when the TPCs of an H100 get
+ * a fifth counter, and the passes that took most of a core to decode had five or more. The likely
+ * cause is a switch to narrow registers, which spill a record at each overflow. So `frugal` adds
+ * one at a time, and refuses any that shrinks it.
  */
 static int configure(struct planner *p, const struct plan_pass *pass, size_t first, bool frugal,
 		     struct host_config **out)
