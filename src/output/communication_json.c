@@ -25,8 +25,8 @@ static json_t *collective_json(const struct collective *c)
 	return json_pack("{so so so sb sI sI so so so}", "operation", json_of_text(c->operation),
 			 "ranks", known_count(c->ranks), "bytes", json_of_number(c->bytes),
 			 "mixed_sizes", c->mixed_sizes, "calls", (json_int_t)c->calls,
-			 "grouped_calls", (json_int_t)c->grouped_calls, "time_ns", json_of_number(c->time_ns),
-			 "transfer_ns", json_of_number(c->transfer_ns),
+			 "grouped_calls", (json_int_t)c->grouped_calls, "time_ns",
+			 json_of_number(c->time_ns), "transfer_ns", json_of_number(c->transfer_ns),
 			 "bus_bytes_per_s", json_of_number(c->bus_bytes_per_s));
 }
 
@@ -39,12 +39,14 @@ static json_t *straggler_json(const struct view *view, const struct straggler *s
 	kernels = json_array();
 	for (size_t i = 0; i < s->kernel_count; i++)
 		json_push(&kernels, lane_json_join(lane_json_kernel(view, s->kernels[i].name),
-						   json_pack("{so}", "extra_share", json_of_number(s->kernels[i].share))));
+						   json_pack("{so}", "extra_share",
+							     json_of_number(s->kernels[i].share))));
 	return lane_json_join(rank_json(view, s->late),
-			      json_pack("{so so so so so}", "wait_share", json_of_number(s->wait_share),
-					"extra_work_share", json_of_number(s->work_share),
-					"extra_idle_share", json_of_number(s->idle_share),
-					"kernels", kernels, "held_by", rank_json(view, s->held_by)));
+			      json_pack("{so so so so so}", "wait_share",
+					json_of_number(s->wait_share), "extra_work_share",
+					json_of_number(s->work_share), "extra_idle_share",
+					json_of_number(s->idle_share), "kernels", kernels,
+					"held_by", rank_json(view, s->held_by)));
 }
 
 static json_t *communicator_json(const struct view *view, const struct straggler *s)
@@ -53,11 +55,13 @@ static json_t *communicator_json(const struct view *view, const struct straggler
 	json_t *result;
 
 	communication_verdict(&text, view, s);
-	result = json_pack("{so so sI sI ss so so}", "id",
-			   s->group->known ? json_sprintf("0x%" PRIx64, (uint64_t)s->group->communicator) : json_null(),
-			   "ranks", known_count(s->group->ranks), "recorded_ranks", (json_int_t)s->members,
-			   "collectives", (json_int_t)s->collectives, "verdict", verdict_names[s->verdict],
-			   "straggler", straggler_json(view, s), "text", json_of_text(buf_text(&text)));
+	result = json_pack(
+		"{so so sI sI ss so so}", "id",
+		s->group->known ? json_sprintf("0x%" PRIx64, (uint64_t)s->group->communicator)
+				: json_null(),
+		"ranks", known_count(s->group->ranks), "recorded_ranks", (json_int_t)s->members,
+		"collectives", (json_int_t)s->collectives, "verdict", verdict_names[s->verdict],
+		"straggler", straggler_json(view, s), "text", json_of_text(buf_text(&text)));
 	buf_free(&text);
 	return result;
 }
@@ -70,8 +74,10 @@ static json_t *clocks_json(const struct job *job)
 		return json_null();
 	hosts = json_array();
 	vec_each (host, &job->hosts)
-		json_push(&hosts, json_pack("{so sI}", "host", json_of_text(host->name), "shift_ns", (json_int_t)host->shift_ns));
-	return json_pack("{sI so}", "error_ns", (json_int_t)job->alignment_error_ns, "hosts", hosts);
+		json_push(&hosts, json_pack("{so sI}", "host", json_of_text(host->name), "shift_ns",
+					    (json_int_t)host->shift_ns));
+	return json_pack("{sI so}", "error_ns", (json_int_t)job->alignment_error_ns, "hosts",
+			 hosts);
 }
 
 static json_t *notes_json(const struct view *view)
@@ -100,11 +106,13 @@ json_t *communication_json(const struct view *view)
 	collectives = json_array();
 	communicators = json_array();
 	vec_each (d, &r->digests)
-		json_push(&ranks, lane_json_join(rank_json(view, d), lane_json_split(&d->whole, 1)));
+		json_push(&ranks,
+			  lane_json_join(rank_json(view, d), lane_json_split(&d->whole, 1)));
 	vec_each (c, &r->collectives.list)
 		json_push(&collectives, collective_json(c));
 	vec_each (s, &r->stragglers.list)
 		json_push(&communicators, communicator_json(view, s));
-	return json_pack("{so so so so so}", "ranks", ranks, "collectives", collectives, "communicators", communicators,
-			 "clock_alignment", clocks_json(view->job), "notes", notes_json(view));
+	return json_pack("{so so so so so}", "ranks", ranks, "collectives", collectives,
+			 "communicators", communicators, "clock_alignment", clocks_json(view->job),
+			 "notes", notes_json(view));
 }

@@ -7,7 +7,8 @@
 
 #define LANE_LABEL_COLUMNS 22
 
-/* Appends "rank 3" or "pid 4121", and the GPU where the process has several. `gpu` may be JOB_NONE. */
+/* Appends "rank 3" or "pid 4121", and the GPU where the process has several. `gpu` may be JOB_NONE.
+ */
 void lane_label(struct buf *out, const struct job *job, int process, int gpu);
 
 /* Appends the label as a table's first column. */

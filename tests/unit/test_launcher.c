@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -49,14 +50,15 @@ static void each_launcher_is_detected(void **state)
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		char settings[512], found[512], *rest = settings, *setting;
+		char *variables[32] = { NULL }, **own = environ;
 		struct placement p;
 
-		clearenv();
 		snprintf(settings, sizeof(settings), "%s", cases[i].environment);
-		while ((setting = strsep(&rest, " ")) && *setting)
-			putenv(setting);
+		for (size_t n = 0; (setting = strsep(&rest, " ")) && *setting; n++)
+			variables[n] = setting;
+		environ = variables;
 		launcher_detect(&p);
-		clearenv();
+		environ = own; /* cmocka reads its settings there */
 		snprintf(found, sizeof(found), "%s %d %d %d %s", p.launcher ? p.launcher : "none",
 			 p.rank, p.local_rank, p.world_size, p.job);
 		assert_string_equal(found, cases[i].expected);
