@@ -42,8 +42,8 @@ def import_phases(machine):
     import_timeline(machine, "phases", launches, samples)
     import_timeline(machine, "launches", launches)
     import_timeline(machine, "samples", samples=samples)
-    pair = [(0, 5 * MS, "sure"), (6100 * US, 6400 * US, "a"), (6400 * US, 6600 * US, "b")]
-    import_timeline(machine, "vague", pair, [(0, 5 * MS, 5e9), (6 * MS, 7 * MS, 5e8)])
+    pair = [(0, 5 * MS, "sure"), (6 * MS, 15 * MS, "a"), (6 * MS, 15 * MS, "b")]
+    import_timeline(machine, "vague", pair, [(0, 5 * MS, 5e9), (6 * MS, 15 * MS, 9e9)])
 
 
 def make_long(machine):

@@ -1,7 +1,7 @@
 // The few things that matter most, in words. Each finder gives a finding or null.
 import { button, byId, fill, h } from "./dom.js";
 import { counted, formatShare, formatTime, formatValue, shorten } from "./format.js";
-import { data, rowValue } from "./model.js";
+import { data, isVague, rowValue } from "./model.js";
 import { aloneOf, slowdownOf } from "./overlap.js";
 import { showOneStep, splitTotalNs } from "./splits.js";
 import { update } from "./state.js";
@@ -131,8 +131,12 @@ function findTopKernel() {
   const rate =
     known.reduce((sum, row) => sum + rowValue(row, "dram_bandwidth") * row.timeNs, 0) /
     known.reduce((sum, row) => sum + row.timeNs, 0);
+  const dram = data.metrics.findIndex((metric) => metric.name === "dram_bandwidth");
+  const largest = sizes[0].figures[dram];
   const facts = [
-    known.length && `moves ${formatValue(rate, "B/s")} to and from DRAM`,
+    largest &&
+      !isVague(largest, data.metrics[dram]) &&
+      `moves ${formatValue(rate, "B/s")} to and from DRAM`,
     sizes.every((row) => row.verdict === sizes[0].verdict) &&
       sizes[0].verdict &&
       `is ${briefly(sizes[0].verdict)}`,

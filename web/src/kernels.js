@@ -10,15 +10,12 @@ import {
   formatShare,
   formatTime,
 } from "./format.js";
-import { data, labelColors, lanesAreExact } from "./model.js";
+import { data, isVague, labelColors, lanesAreExact } from "./model.js";
 import { onChange, showsAll, spanNs, state, update } from "./state.js";
 import { cellStretch, sumsOnShow } from "./stretch.js";
 import { numberColumn, Table } from "./table.js";
 
 const SETTLE_MS = 60; // the table waits for a pan or zoom to pause
-const VAGUE_SHARE = 0.5; // of a figure, as the half-width of its interval
-/** @type {Record<string, number>} Half-widths that mislead nobody, however small the figure. */
-const HARMLESS_DOUBT = { "%": 10, "B/s": 100e9 };
 
 /** @param {number} row */
 export function kernelName(row) {
@@ -36,15 +33,6 @@ export function kernelName(row) {
  */
 function meter(text, percent) {
   return h("span", { class: "meter", style: `--share:${percent || 0}%` }, text);
-}
-
-/**
- * @param {Figure} figure
- * @param {Metric} metric
- */
-function isVague([value, low, high], { unit }) {
-  const half = Math.max((high ?? Infinity) - value, value - (low ?? 0));
-  return half > Math.max(VAGUE_SHARE * value, HARMLESS_DOUBT[unit] ?? 0);
 }
 
 /**

@@ -105,3 +105,16 @@ export function gapsOf(gpu, of) {
     ...(breaks ?? []).map(([startNs, endNs]) => ({ startNs, endNs, gpu, of, text })),
   ];
 }
+
+const VAGUE_SHARE = 0.5; // of a figure, as the half-width of its interval
+/** @type {Record<string, number>} Half-widths that mislead nobody, however small the figure. */
+const HARMLESS_DOUBT = { "%": 10, "B/s": 100e9 };
+
+/**
+ * @param {Figure} figure
+ * @param {Metric} metric
+ */
+export function isVague([value, low, high], { unit }) {
+  const half = Math.max((high ?? Infinity) - value, value - (low ?? 0));
+  return half > Math.max(VAGUE_SHARE * value, HARMLESS_DOUBT[unit] ?? 0);
+}

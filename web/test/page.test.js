@@ -244,6 +244,7 @@ pageTest("a figure that the samples do not settle is marked", "vague", async (pa
   const reads = await column(page, "DRAM read");
   assert.deepEqual(
     reads.map((text) => text.endsWith("?")),
-    [false, true, true],
+    [true, true, false],
   );
+  assert.doesNotMatch(await page.locator("#findings").innerText(), /moves/);
 });
