@@ -277,16 +277,19 @@ static void weigh_counter(const struct work *w, size_t index)
 {
 	struct change *total = &w->out->counters[index];
 	bool explained = w->out->time_ns.significant;
+	double negligible = w->setup->negligible_rates[index];
 
 	vec_each (k, &w->out->kernels) {
 		struct change *own = &k->counters[index];
 		double amount = fabs(own->next - own->base) * launches_of(k->base);
 
-		own->significant &= amount > MATERIAL_SHARE * fmax(total->base, total->next);
+		own->significant &= amount > MATERIAL_SHARE * fmax(total->base, total->next) &&
+				    amount > negligible * time_of(k->base);
 		k->changed |= own->significant;
 		explained |= k->changed;
 	}
-	total->significant = explained && fabs(change_share(total)) > total->noise;
+	total->significant = explained && fabs(change_share(total)) > total->noise &&
+			     fabs(total->next - total->base) > negligible * w->base_total_ns;
 }
 
 static int allocate(struct work *w)

@@ -25,6 +25,9 @@ struct compare_setup {
 	size_t n_counters;
 	/* Both hold their programs from start to end, so more launches mean more work. */
 	bool whole_runs;
+	/* For each counter, a change per nanosecond of launches that is too small to mean anything.
+	 */
+	const double *negligible_rates;
 };
 
 /* NaN where a side has no value. */

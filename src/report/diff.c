@@ -10,6 +10,8 @@
 
 #define CLOCK_TOLERANCE 0.03
 #define LENGTH_TOLERANCE 0.10
+#define BACKGROUND_DRAM_BYTES_PER_NS 1.0
+#define BACKGROUND_L2_BYTES_PER_NS 10.0
 #define EXIT_NS NS_PER_S /* a window that closes this near its process's end was closed by it */
 
 static int add_rows(struct diff_side *side, const struct summary_rows *rows)
@@ -35,6 +37,16 @@ static int list_rows(struct diff_side *side, struct error *err)
 	return 0;
 }
 
+/* The driver and the sampler move a little data by themselves, and not the same in each run. */
+static double negligible_rate(const char *counter)
+{
+	if (strcmp(counter, COUNTER_DRAM_READ) == 0 || strcmp(counter, COUNTER_DRAM_WRITE) == 0)
+		return BACKGROUND_DRAM_BYTES_PER_NS;
+	if (strcmp(counter, COUNTER_L2_SECTORS) == 0 || strcmp(counter, COUNTER_L2_HITS) == 0)
+		return BACKGROUND_L2_BYTES_PER_NS / SECTOR_BYTES;
+	return 0;
+}
+
 static int match_counters(struct diff *d)
 {
 	const struct job *base = d->base.summary->job, *next = d->next.summary->job;
@@ -45,7 +57,8 @@ static int match_counters(struct diff *d)
 
 		if (counter->kind == COUNTER_WORK && other != JOB_NONE &&
 		    (vec_push(&d->counters, counter) < 0 || vec_push(&d->base.counters, i) < 0 ||
-		     vec_push(&d->next.counters, (size_t)other) < 0))
+		     vec_push(&d->next.counters, (size_t)other) < 0 ||
+		     vec_push(&d->negligible_rates, negligible_rate(counter->name)) < 0))
 			return -ENOMEM;
 	}
 	return 0;
@@ -211,6 +224,7 @@ int diff_build(struct diff *d, struct error *err)
 		.next = run_of(&d->next),
 		.n_counters = d->counters.n,
 		.whole_runs = d->whole_runs,
+		.negligible_rates = d->negligible_rates.at,
 	};
 	if (compare_runs(&d->comparison, &setup) < 0 || add_warnings(d) < 0)
 		return error_no_memory(err);
@@ -224,6 +238,7 @@ void diff_free(struct diff *d)
 	vec_free(&d->next.rows);
 	vec_free(&d->next.counters);
 	vec_free(&d->counters);
+	vec_free(&d->negligible_rates);
 	comparison_free(&d->comparison);
 	health_free(&d->notes);
 }

@@ -14,6 +14,7 @@ struct diff_side {
 struct diff {
 	struct diff_side base, next;
 	VEC(const struct job_counter *) counters; /* of work, which both runs have */
+	VEC(double) negligible_rates;		  /* of each */
 	bool whole_runs;
 	struct comparison comparison;
 	struct health notes; /* only its warnings */

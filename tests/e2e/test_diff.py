@@ -120,3 +120,11 @@ def test_more_launches_of_a_whole_program_are_more_work(machine):
         "2.00 times as often"
         in machine.gputap("diff", "--fail-above", "50%", "base", "new", status=1).out
     )
+
+
+def test_background_traffic_of_a_program_without_any_is_no_change(machine):
+    def spinning(size):
+        return simulate([("spin", 5_000_000, size)], steps=10)
+
+    result = diff(machine, *spinning(300_000), base=spinning(100_000))
+    assert (result["changed"], statuses(result)) == (False, {})

@@ -56,7 +56,9 @@ static struct tally run(draw_duration *draw, int launches, double factor)
 
 static struct comparison compare(const struct compare_row *rows, bool whole_runs)
 {
-	struct compare_setup setup = { { rows, 1, NULL }, { rows + 1, 1, NULL }, 0, whole_runs };
+	struct compare_setup setup = {
+		{ rows, 1, NULL }, { rows + 1, 1, NULL }, 0, whole_runs, NULL
+	};
 	struct comparison c;
 
 	assert_int_equal(compare_runs(&c, &setup), 0);
