@@ -5,6 +5,7 @@
 #include "output/steps.h"
 
 #define FEW_COPIES 5
+#define NOTABLE_SHARE 0.1 /* of the busy time */
 
 static void add_kernels(struct page *p)
 {
@@ -24,6 +25,24 @@ static void add_kernels(struct page *p)
 		     s->all.tally.time_ns);
 }
 
+/* A span lists the launches that start in it, yet one from before may fill most of it. */
+static void add_earlier_work(struct page *p)
+{
+	const struct summary *s = p->s;
+	double busy_ns = 0, earlier_ns = -(double)s->all.tally.time_ns;
+
+	vec_each (gpu, &s->gpus)
+		busy_ns += (double)gpu->busy_ns;
+	vec_each (row, &s->filtered.list)
+		earlier_ns -= (double)row->tally.time_ns;
+	earlier_ns += busy_ns;
+	if (!summary_is_whole(s) && earlier_ns > NOTABLE_SHARE * busy_ns)
+		page_say(p->out, "",
+			 "Not listed: launches that began before --from and ran for at least %s "
+			 "after it.",
+			 page_duration(earlier_ns).text);
+}
+
 static void add_rows(struct page *p)
 {
 	const struct summary *s = p->s;
@@ -34,6 +53,7 @@ static void add_rows(struct page *p)
 		page_ranges(p);
 	else
 		page_parts(p);
+	add_earlier_work(p);
 	if (s->all.tally.launches == 0 && s->filtered.list.n > 0)
 		page_say(p->out, "\n", "None of the %s kernels and copies matches --kernels.",
 			 page_count((int64_t)s->filtered.list.n).text);

@@ -434,3 +434,10 @@ def test_a_span_between_two_sample_edges_is_told_exactly_and_blames_no_sampler(m
     text = " ".join(table(machine, run, "--from", "10.01ms", "--to", "10.04ms").split())
     assert "(from 0.01001 s to 0.01004 s)" in text
     assert "No sample of the hardware counters starts in this span" in text
+
+
+def test_a_span_tells_of_a_long_launch_that_began_before_it(machine):
+    work = [("long", 1, 0, 8_000_000, 1e6, 0), ("short", 1, 9_000_000, 9_500_000, 1e6, 0)]
+    record(machine, "run", *timeline(work))
+    assert "ran for at least 6.00 ms after it" in table(machine, "run", "--from", "2ms")
+    assert "Not listed" not in table(machine, "run", "--to", "9.6ms", "--kernels", "short")
