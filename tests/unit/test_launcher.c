@@ -54,9 +54,10 @@ static void each_launcher_is_detected(void **state)
 		struct placement p;
 
 		snprintf(settings, sizeof(settings), "%s", cases[i].environment);
-		for (size_t n = 0; (setting = strsep(&rest, " ")) && *setting; n++)
-			variables[n] = setting;
-		environ = variables;
+		/* Filled from the end, so that a later setting hides an earlier one. */
+		environ = variables + ARRAY_SIZE(variables) - 1;
+		while ((setting = strsep(&rest, " ")) && *setting)
+			*--environ = setting;
 		launcher_detect(&p);
 		environ = own; /* cmocka reads its settings there */
 		snprintf(found, sizeof(found), "%s %d %d %d %s", p.launcher ? p.launcher : "none",
