@@ -5,8 +5,6 @@
 #include "recording/spool.h"
 #include "sampler/server.h"
 
-#define STORAGE_PATIENCE_NS (30 * NS_PER_S)
-
 static int join_job(struct server *s, struct peer *peer, struct error *err)
 {
 	const char *folder = peer->window.job_folder;
@@ -220,12 +218,10 @@ static void await_storage(struct server *s, struct peer *peer)
 	bool pending = peer->job && spool_sync(peer->job->spool, 0) == -ETIMEDOUT &&
 		       spool_check(peer->job->spool, NULL) == 0;
 
-	if (pending && peer->fd >= 0 &&
-	    clock_monotonic_ns() < peer->closed_ns + STORAGE_PATIENCE_NS)
+	/* The client decides how long that is worth, and leaves when it has had enough. */
+	if (pending && peer->fd >= 0)
 		return;
 	tell_news(s, peer);
-	if (pending)
-		peer_tell(peer, SAMPLER_WRITE_FAILED, "storage has stopped taking the samples");
 	peer_tell(peer, SAMPLER_CLOSED, "");
 	peer->state = PEER_IDLE;
 }

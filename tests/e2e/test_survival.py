@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import FAKES, GPUTAP, wait_for
+from harness import FAKES, GPUTAP, SANITIZED, wait_for
 from supervised import (
     KERNEL,
     finish_loop,
@@ -26,6 +26,9 @@ from supervised import (
     wait_said,
     wait_state,
 )
+
+# Longer than a closing window waits for a silent sampler. The whole minute is for full runs.
+STORAGE_HANG_S = 60 if os.environ.get("GPUTAP_TEST_ALL") == "1" and not SANITIZED else 12
 
 
 def children(pid):
@@ -282,10 +285,11 @@ def test_a_window_that_closes_while_storage_hangs_loses_nothing(machine):
     run = record_loop(machine, "--duration", "2s", env=preload(machine, "storage"))
     machine.set("storage-hangs")
     wait_for(lambda: not machine.counter_owner(), "free counters")
-    time.sleep(16)  # longer than the supervisor's and the sampler's patience together
+    time.sleep(STORAGE_HANG_S)
     machine.clear("storage-hangs")
     wait_said(run, "window 1 closed")
     finish_loop(machine, run)
+    assert "did not finish writing" not in run.err
     assert machine.report("run")["health"]["complete"]
 
 
@@ -332,3 +336,18 @@ def test_a_killed_supervisor_is_not_called_an_ended_job(machine):
     wait_state(machine, "lost")
     assert "was killed" in machine.gputap("start", "run", status=2).err
     assert "was killed" in machine.gputap("stop", "run").err
+
+
+def test_a_process_that_exits_while_storage_hangs_ends_nobody_else_s_recording(machine):
+    script = """"$0" "$1" sync "touch up" "wait go"
+        "$0" "touch second" "wait recovered" "kernel name=later count=10" sync"""
+    command = ["sh", "-c", script, *machine.program(KERNEL)]
+    run = machine.start(GPUTAP, "-o", "run", *command, env=preload(machine, "storage"))
+    first = machine.wait_file("up")
+    machine.set("storage-hangs")
+    machine.touch("go")
+    machine.wait_file("second")
+    machine.clear("storage-hangs")
+    machine.touch("recovered")
+    assert f"process {first} exited while storage" in run.finish().err
+    assert launches(machine.report("run"))["later"] == 10
