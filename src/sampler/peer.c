@@ -1,6 +1,7 @@
 #include "sampler/peer.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -46,6 +47,13 @@ bool peer_receive(struct peer *peer, struct request *request)
 	TERMINATE(request->program);
 	peer_tell(peer, EVENT_TAKEN, "");
 	return true;
+}
+
+bool peer_has_left(const struct peer *peer)
+{
+	struct pollfd line = { .fd = peer->fd };
+
+	return peer->fd < 0 || (poll(&line, 1, 0) > 0 && (line.revents & POLLHUP));
 }
 
 /* A peer that has left is noticed when reading, after the requests that it left behind. */

@@ -34,6 +34,7 @@ void peer_free(struct peer *peer);
 
 /* False if there is none now. A peer that has left gets fd -1. The strings are terminated. */
 bool peer_receive(struct peer *peer, struct request *request);
+bool peer_has_left(const struct peer *peer); /* without reading its requests */
 
 /* Never blocks. While the peer is not reading, PROGRESS and LIVE are dropped and the rest waits. */
 void peer_send(struct peer *peer, struct sampler_event *event);

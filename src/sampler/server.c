@@ -13,6 +13,7 @@
 #include "sampler/pulse.h"
 
 #define REPORT_PERIOD_NS (500 * NS_PER_MS)
+#define STORAGE_PATIENCE_NS (15 * NS_PER_S)
 #define SIGHTING_PERIOD_NS NS_PER_S
 #define IMPATIENT_NS (2 * NS_PER_MS) /* between looks, while a window is closing */
 #define FIRST_TO_BE_KILLED "1000"
@@ -47,6 +48,13 @@ static void send_live(struct server *s, int64_t duration_ns)
 			peer_send(*peer, &event);
 }
 
+/* A client waits while it hears of progress, which must not last as long as storage hangs. */
+static bool is_under_way(const struct peer *peer, int64_t now_ns)
+{
+	return peer->job && peer->state >= PEER_OPEN &&
+	       (peer->state != PEER_SYNCING || now_ns < peer->closed_ns + STORAGE_PATIENCE_NS);
+}
+
 static void report_if_due(struct server *s)
 {
 	int64_t now_ns = clock_monotonic_ns();
@@ -58,7 +66,7 @@ static void report_if_due(struct server *s)
 		if ((*job)->open)
 			job_stream_flush(*job, s->sources.counting);
 	vec_each (peer, &s->peers)
-		if ((*peer)->job && (*peer)->state >= PEER_OPEN)
+		if (is_under_way(*peer, now_ns))
 			peer_tell(*peer, SAMPLER_PROGRESS, "");
 	if (s->watched)
 		send_live(s, now_ns - s->reported_ns);

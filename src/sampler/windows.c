@@ -219,7 +219,7 @@ static void await_storage(struct server *s, struct peer *peer)
 		       spool_check(peer->job->spool, NULL) == 0;
 
 	/* The client decides how long that is worth, and leaves when it has had enough. */
-	if (pending && peer->fd >= 0)
+	if (pending && !peer_has_left(peer))
 		return;
 	tell_news(s, peer);
 	peer_tell(peer, SAMPLER_CLOSED, "");

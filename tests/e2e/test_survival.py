@@ -351,3 +351,11 @@ def test_a_process_that_exits_while_storage_hangs_ends_nobody_else_s_recording(m
     machine.touch("recovered")
     assert f"process {first} exited while storage" in run.finish().err
     assert launches(machine.report("run"))["later"] == 10
+
+
+def test_one_file_that_hangs_does_not_hold_up_the_exit(machine):
+    run = record_loop(machine, "-q", env=preload(machine, "storage"))
+    machine.set("storage-hangs", "/sampler.")
+    finish_loop(machine, run)
+    assert "did not finish writing" in run.err
+    wait_for(lambda: not machine.processes(), "the helpers' end")

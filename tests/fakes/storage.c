@@ -1,6 +1,7 @@
 /*
  * storage.c: storage that hangs. Preloaded, it holds up each open, write and sync of a file in a
- * job's folder for as long as the machine has the setting "storage-hangs".
+ * job's folder for as long as the machine has the setting "storage-hangs". A value other than 1
+ * limits that to paths that contain it.
  */
 #undef _FORTIFY_SOURCE
 #include <fcntl.h>
@@ -16,18 +17,19 @@
 
 #define POLL_US 10000
 
-static bool hangs(void)
+static bool hangs(const char *file)
 {
 	const char *machine = getenv("FAKE_MACHINE");
-	char path[PATH_MAX], value[16];
+	char path[PATH_MAX], value[16] = "";
 
 	snprintf(path, sizeof(path), "%s/set/storage-hangs", machine ? machine : "");
-	return readlink(path, value, sizeof(value)) > 0;
+	return readlink(path, value, sizeof(value) - 1) > 0 &&
+	       (strcmp(value, "1") == 0 || strstr(file, value));
 }
 
 static void hang_on_path(const char *path)
 {
-	while (strstr(path, "/job-") && hangs())
+	while (strstr(path, "/job-") && hangs(path))
 		usleep(POLL_US);
 }
 
