@@ -1,6 +1,7 @@
 #include "agent/buffers.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -31,6 +32,8 @@ static struct {
 	size_t limit, touched, lent;
 	uint64_t serial;
 	int64_t first_loan_ns;
+	pthread_t first_borrower;
+	atomic_bool several_borrowers;
 } pool;
 static struct slot slots[BUFFERS_MAX];
 
@@ -78,6 +81,10 @@ uint8_t *buffers_lend(size_t *size)
 	pthread_mutex_lock(&pool.lock);
 	slot = find_free();
 	if (slot) {
+		if (!pool.serial)
+			pool.first_borrower = pthread_self();
+		else if (!pthread_equal(pool.first_borrower, pthread_self()))
+			pool.several_borrowers = true;
 		slot->state = SLOT_LENT;
 		slot->buffer.serial = ++pool.serial;
 		slot->buffer.lent_ns = clock_monotonic_ns();
@@ -142,6 +149,11 @@ void buffers_recycle(const struct buffer_use *use)
 	pthread_mutex_lock(&pool.lock);
 	slot->state = SLOT_FREE;
 	pthread_mutex_unlock(&pool.lock);
+}
+
+bool buffers_had_several_borrowers(void)
+{
+	return pool.several_borrowers;
 }
 
 size_t buffers_lent(void)

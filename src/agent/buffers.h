@@ -40,6 +40,9 @@ void buffers_give_back(uint8_t *bytes, size_t valid_bytes);
 size_t buffers_list(struct buffer_use *out);
 void buffers_recycle(const struct buffer_use *use); /* a returned one */
 
+/* Whether more than one thread has borrowed. From CUPTI 13 on, each that launches does. */
+bool buffers_had_several_borrowers(void);
+
 size_t buffers_lent(void); /* that CUPTI has now */
 uint64_t buffers_last_serial(void);
 

@@ -6,6 +6,7 @@
 #include "agent/annotations.h"
 #include "base/clock.h"
 #include "base/macros.h"
+#include "base/thread.h"
 #include "nvidia/nvtx.h"
 
 #define NCCL_DOMAIN "NCCL"
@@ -71,8 +72,8 @@ static _Thread_local int call_depth, group_depth;
 
 void collectives_reset(void)
 {
-	memset(&nccl, 0, sizeof(nccl));
-	pthread_mutex_init(&nccl.lock, NULL);
+	if (!thread_mend_after_fork(&nccl.lock))
+		nccl = (__typeof__(nccl)){ .lock = PTHREAD_MUTEX_INITIALIZER };
 }
 
 static struct counter *find_counter(uint64_t communicator, int32_t peer, int32_t schema)

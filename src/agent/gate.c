@@ -11,7 +11,7 @@
  * starts a new count: the epoch is in the high half of `inside`, the count in the low half.
  */
 static _Atomic uint64_t inside;
-static atomic_bool closed;
+static atomic_bool closed, parked;
 static _Thread_local uint32_t counted_epoch;
 static _Thread_local bool exempt;
 
@@ -57,6 +57,7 @@ void gate_enter(void)
 		if (!closed || (deadline_ns && clock_monotonic_ns() >= deadline_ns))
 			return;
 		gate_leave();
+		parked = true;
 		if (!deadline_ns)
 			deadline_ns = clock_monotonic_ns() + GATE_MAX_PARK_NS;
 		while (closed && clock_monotonic_ns() < deadline_ns)
@@ -73,10 +74,16 @@ void gate_close(void)
 {
 	int64_t deadline_ns = clock_monotonic_ns() + DRAIN_NS;
 
+	parked = false;
 	closed = true;
 	clock_sleep_ns(UNSEEN_CALLS_NS);
 	while (COUNT(inside) && clock_monotonic_ns() < deadline_ns)
 		clock_sleep_ns(POLL_NS);
+}
+
+bool gate_saw_others(void)
+{
+	return parked || COUNT(inside);
 }
 
 void gate_open(void)

@@ -26,3 +26,4 @@ void gate_arm(void);
 /* Waits briefly for the threads that are inside; one that waits for the GPU may stay there. */
 void gate_close(void);
 void gate_open(void);
+bool gate_saw_others(void); /* since it closed: a thread parked, or still inside */

@@ -12,6 +12,7 @@
 #include "agent/tracer.h"
 #include "base/buf.h"
 #include "base/clock.h"
+#include "base/thread.h"
 #include "control/message.h"
 #include "nvidia/nvtx.h"
 
@@ -80,13 +81,12 @@ static void free_thread(void *data)
 	free(thread);
 }
 
-/* Another thread may have been inside the shared part, so the child starts it afresh. */
 static void reset_in_child(void)
 {
 	struct thread *thread = has_key ? pthread_getspecific(thread_key) : NULL;
 
-	memset(&shared, 0, sizeof(shared));
-	pthread_mutex_init(&shared.lock, NULL);
+	if (!thread_mend_after_fork(&shared.lock))
+		shared = (__typeof__(shared)){ .lock = PTHREAD_MUTEX_INITIALIZER };
 	collectives_reset();
 	if (thread) {
 		thread->id = getpid();

@@ -50,6 +50,7 @@ static struct {
 	int64_t retry_at_ns, retry_period_ns;
 	_Atomic enum detach_state detach;
 	atomic_bool tracing, gated, launches_wanted;
+	atomic_bool contended;	   /* several threads call CUDA at once */
 	atomic_bool graphs_traced; /* since CUPTI was attached */
 	bool lost_track, prepared, looked_for_cupti;
 	pthread_mutex_t
@@ -62,10 +63,18 @@ static bool has(unsigned int feature)
 	return tracer.setup.features & feature;
 }
 
-/* In older releases, graphs are known to crash once CUPTI has been finalized and attached again. */
+/* A graph that another thread launches while CUPTI is being finalized kills the program. */
+static bool graphs_could_race(void)
+{
+	return tracer.graphs_traced &&
+	       (activity_version() < ACTIVITY_VERSION_13_0 || buffers_had_several_borrowers());
+}
+
+/* Releases before 12.6 are known to crash once CUPTI has been finalized and attached again. */
 bool tracer_stays(void)
 {
-	return tracer.lost_track || has(RESIDENT_FEATURES) || devices_used() > 1 ||
+	return has(RESIDENT_FEATURES) || devices_used() > 1 || tracer.lost_track ||
+	       tracer.contended || graphs_could_race() ||
 	       activity_version() < ACTIVITY_VERSION_12_6;
 }
 
@@ -119,8 +128,13 @@ static void try_detach(void)
 	int64_t deadline_ns = clock_monotonic_ns() + IDLE_WAIT_NS;
 	bool safe;
 
+	/* Finalizing crashes threads that are parked, and those let go would launch into it. */
 	gate_close();
-	safe = wait_for_idle_gpu(deadline_ns);
+	safe = !gate_saw_others() && wait_for_idle_gpu(deadline_ns);
+	if (gate_saw_others()) {
+		tracer.contended = true;
+		safe = false;
+	}
 	gate_open();
 	if (safe)
 		activity_finalize();

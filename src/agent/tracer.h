@@ -2,10 +2,11 @@
  * tracer.h: switches CUPTI's tracing on and off without harming the program. For the worker, or
  * the first thread before that.
  *
- * Only cuptiFinalize gives a launch its full speed back, and two rules make it safe. It waits for
+ * Only cuptiFinalize gives a launch its full speed back, and three rules make it safe. It waits for
  * every kernel, so it is called only when none is left, lest one wait for a later launch. And a
  * graph that was traced, and then launched with the kinds off, fails after it, so the kinds stay
- * on until then.
+ * on until then. And no other thread may be calling CUDA. Otherwise CUPTI stays, with the kinds
+ * off.
  */
 #pragma once
 #include <stdbool.h>

@@ -78,6 +78,14 @@ bool fd_guard_holds(const struct fd_guard *guard)
 	       info.st_ino == guard->inode;
 }
 
+bool thread_mend_after_fork(pthread_mutex_t *lock)
+{
+	if (pthread_mutex_trylock(lock) == 0)
+		return pthread_mutex_unlock(lock) == 0;
+	pthread_mutex_init(lock, NULL);
+	return false;
+}
+
 void thread_cond_init(pthread_cond_t *cond)
 {
 	pthread_condattr_t attributes;

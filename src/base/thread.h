@@ -22,6 +22,9 @@ struct fd_guard {
 int fd_guard_set(struct fd_guard *guard, int fd);
 bool fd_guard_holds(const struct fd_guard *guard);
 
+/* In a child of fork: frees the lock. False if it was held, so that what it guards is in doubt. */
+bool thread_mend_after_fork(pthread_mutex_t *lock);
+
 /* Condition variables on the monotonic clock. The wait returns false once the deadline is past. */
 void thread_cond_init(pthread_cond_t *cond);
 bool thread_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t deadline_ns);

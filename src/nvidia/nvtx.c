@@ -8,6 +8,7 @@
 
 #include "base/intern.h"
 #include "base/macros.h"
+#include "base/thread.h"
 
 /* The payload extension's binary interface. Toolkits before 13 have no header for it. */
 #define PAYLOAD_MODULE 2
@@ -158,11 +159,11 @@ static void mark_wide(const wchar_t *text)
 	mark_text(narrow(&(struct narrow_text){ "" }, text));
 }
 
-/* Another thread may have been adding one, so the child starts afresh; old handles stay good. */
+/* Old handles stay good. */
 static void forget_texts(void)
 {
-	texts = (struct intern){ 0 };
-	pthread_mutex_init(&texts_lock, NULL);
+	if (!thread_mend_after_fork(&texts_lock))
+		texts = (struct intern){ 0 };
 }
 
 /* Equal texts share a handle, so a program that registers one at each step does not grow. */

@@ -252,7 +252,7 @@ static int reduce(struct reducer *r, struct error *err)
 	own.figures.totals = totals;
 	if (rc == 0 && vec_push(&out->gpus, own) < 0)
 		rc = error_no_memory(err);
-	if (rc < 0)
+	if (rc != 0)
 		free(totals);
 	memcpy(out->chart, r->feed.chart, sizeof(out->chart));
 	return rc;

@@ -31,14 +31,6 @@ static void tell_misses(const struct rotation *r)
 {
 	const struct perf_library *cupti = &r->session.hardware->cupti;
 
-	vec_each (pass, &r->plan.passes)
-		vec_each (column, &pass->columns)
-			if (column->recipe.per_bus_bit)
-				outlet_notice(r->session.outlet,
-					      "DRAM bytes are worked out from shares of peak, "
-					      "since CUPTI %s does "
-					      "not count them; this has not been checked on a GPU",
-					      cupti->version);
 	if (r->plan.misses.n > 0 && cupti->has_few_counters)
 		outlet_notice(r->session.outlet,
 			      "CUPTI %s has fewer counters than 12.9 and later; name a newer one "

@@ -169,27 +169,36 @@ def test_profiler_start_and_stop_take_the_launches_made_between_them(machine):
     assert len(machine.report("run")["windows"]) == 2
 
 
-BUSY_LOOPS = {
-    "threads": ("threads 8", "until go", "kernel name=k count=4 time=20us", "sync", "end", "end"),
-    "graphs": ("graph 0", "kernel name=k", "end", "until go", "replay 0 count=3", "sync", "end"),
-}
+GRAPH = ("graph 0", "kernel name=k", "end")
+STREAM_LOOP = ("until go", "kernel name=k count=4 time=20us", "sync", "end")
+GRAPH_LOOP = ("until go", "replay 0 count=3", "sync", "end")
+SLEEPY_GRAPH_LOOP = ("until go", "replay 0", "sleep 50ms", "end")
 
 
-@pytest.mark.parametrize("loop", BUSY_LOOPS)
-def test_cupti_is_untouched_before_a_window_and_gone_after_each(machine, loop):
+@pytest.mark.parametrize(
+    "steps, last_call",
+    [
+        (STREAM_LOOP, "cuptiFinalize"),
+        ((*GRAPH, *GRAPH_LOOP), "cuptiFinalize"),
+        ((*GRAPH, "threads 8", *GRAPH_LOOP, "end"), "cuptiActivityDisable 10"),
+        ((*GRAPH, "threads 2", *SLEEPY_GRAPH_LOOP, "end"), "cuptiActivityDisable 10"),
+    ],
+    ids=["stream", "graph", "threads", "sleepy-threads"],
+)
+def test_cupti_is_untouched_before_a_window_and_finalized_only_if_safe(machine, steps, last_call):
     machine.set("call-us", 20)
-    run = start(machine, "context", "touch pid", *BUSY_LOOPS[loop], options=("--paused",))
+    run = start(machine, "context", "touch pid", *steps, options=("--paused",))
     pid = machine.wait_file("pid")
     assert machine.calls(pid) == []
     for window in range(3):
         before = len(rows(machine, "launch"))
         machine.gputap("start", "run")
-        wait_for(lambda before=before: len(rows(machine, "launch")) > before)
+        wait_for(lambda before=before: len(rows(machine, "launch")) > before + 20)
         machine.gputap("stop", "run")
-        wait_for(lambda count=window + 1: machine.calls(pid).count("cuptiFinalize") == count)
+        wait_for(lambda count=window + 1: machine.calls(pid).count(last_call) == count)
     machine.touch("go")
     run.finish()
-    assert machine.calls(pid)[-1] == "cuptiFinalize"
+    assert ("cuptiFinalize" in machine.calls(pid)) == (last_call == "cuptiFinalize")
     assert machine.report("run")["health"]["complete"]
 
 

@@ -23,6 +23,7 @@ def around_window(gpu, rows, key):
     return [median(row[key] for row in rows if low < row["at"] < high) for low, high in parts]
 
 
+@pytest.mark.long
 def test_training_goes_on_to_the_same_loss(gpu):
     gpu.needs("torchvision")
     training = (*gpu.resnet, "--deterministic", "--steps", 120)
@@ -39,6 +40,7 @@ def test_training_goes_on_to_the_same_loss(gpu):
     assert result["loss"] == plain["loss"]
 
 
+@pytest.mark.long
 def test_resnet_has_its_speed_outside_the_window(gpu):
     gpu.needs("torchvision")
     plain = median(step["ms"] for step in gpu.run(*gpu.resnet).results[0]["steps"][1:])
@@ -169,6 +171,7 @@ def test_many_windows_over_8_threads(gpu, count):
     cycle_windows(gpu, count, 8, 0, 0)
 
 
-@pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.long)])
-def test_many_windows_over_graphs(gpu, count):
-    cycle_windows(gpu, count, 3, 2, 1000)
+@pytest.mark.long
+@pytest.mark.parametrize("threads, with_graphs", [(1, 1), (3, 2)])
+def test_100_windows_over_graphs(gpu, threads, with_graphs):
+    cycle_windows(gpu, 100, threads, with_graphs, 1000)
