@@ -106,6 +106,11 @@ static void on_gpu_used(struct session *s, struct agent *a, const struct message
 		s->first_gpu_ns = s->now_ns;
 	if (window_is_wanted(&s->window))
 		samplers_start(s, gpu);
+	if (s->window.unused)
+		journal_warn(s,
+			     "rank %d is missing from window %d: it began to use a GPU only after "
+			     "the other ranks' duration was over",
+			     s->placement.rank, s->window.number);
 }
 
 static void on_profiler_start(struct session *s, struct agent *a)

@@ -21,6 +21,7 @@
 
 #define FINAL_MARK "summary-final"
 #define FINISHED_MARK "summary-finished"
+#define CLOSED_MARK "closed-%lld" /* spares ranks that wait for it the reading of every entry */
 
 struct count {
 	const struct roster_entry *own;
@@ -78,6 +79,18 @@ static bool count_rank(const struct roster_entry *entry, void *context)
 	return !c->busy;
 }
 
+/* Returns how many entries it saw, or -errno. */
+static int count_ranks(const char *job_folder, struct count *c)
+{
+	struct roster_entry stored;
+
+	c->now_ns = clock_realtime_ns();
+	if (roster_read(job_folder, (int)c->own->rank, &stored) == 0)
+		c->now_ns = stored.written_ns;
+	add_windows(c, c->own);
+	return roster_each(job_folder, count_rank, c, NULL);
+}
+
 /* A summary is named for the work that it covers, so one with nothing new is not repeated. */
 static enum outcome claim_summary(const char *job_folder, const struct count *c)
 {
@@ -98,17 +111,17 @@ static enum outcome claim_summary(const char *job_folder, const struct count *c)
 static enum outcome decide(const char *job_folder, const struct roster_entry *own,
 			   const struct ballot *ballot)
 {
-	struct count c = { .own = own, .final = ballot->final, .now_ns = clock_realtime_ns() };
+	struct count c = { .own = own, .final = ballot->final };
 	int64_t now_ns = clock_monotonic_ns();
-	struct roster_entry stored;
+	char name[64];
 	int present;
 
 	if (ballot->final && has_mark(job_folder, FINAL_MARK))
 		return OUTCOME_NOT_MINE;
-	if (roster_read(job_folder, (int)own->rank, &stored) == 0)
-		c.now_ns = stored.written_ns;
-	add_windows(&c, own);
-	present = roster_each(job_folder, count_rank, &c, NULL);
+	snprintf(name, sizeof(name), CLOSED_MARK, (long long)ballot->timed_window);
+	if (ballot->timed_window && own->rank >= 0)
+		(void)win_mark(job_folder, name);
+	present = count_ranks(job_folder, &c);
 	if (c.busy)
 		return OUTCOME_NOT_MINE;
 	if (c.slow && now_ns < ballot->asked_ns + WAIT_FOR_SLOW_NS)
@@ -132,6 +145,19 @@ enum outcome election_hold(const char *job_folder, const struct roster_entry *ow
 	if (has_mark(job_folder, FINAL_MARK))
 		return waited_ns < WAIT_FOR_PRINTER_NS ? OUTCOME_OPEN : outcome;
 	return waited_ns < WAIT_AFTER_FAILURE_NS ? OUTCOME_OPEN : outcome;
+}
+
+bool election_window_is_over(const char *job_folder, const struct roster_entry *own)
+{
+	struct count c = { .own = own };
+	char name[64];
+	/* Opening the folder makes NFS forget that the mark was missing. */
+	int fd = open(job_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd >= 0)
+		close(fd);
+	snprintf(name, sizeof(name), CLOSED_MARK, (long long)own->window);
+	return has_mark(job_folder, name) && count_ranks(job_folder, &c) > 0 && !c.busy;
 }
 
 void election_finish(const char *job_folder)

@@ -15,6 +15,7 @@ struct ballot {
 	int64_t asked_ns;   /* monotonic, as is the next */
 	int64_t started_ns; /* of this supervisor */
 	int expected;	    /* ranks that should share the job's folder */
+	int timed_window;   /* the closed one, if it had a duration and GPU work; else 0 */
 };
 
 enum outcome {
@@ -29,6 +30,9 @@ enum outcome {
 /* `own` must be on storage already. */
 enum outcome election_hold(const char *job_folder, const struct roster_entry *own,
 			   const struct ballot *ballot);
+
+/* Whether a rank has voted with own's window as its timed_window, and no rank still works in it. */
+bool election_window_is_over(const char *job_folder, const struct roster_entry *own);
 
 /* The final summary is out: failed ranks need hold back their exit no longer. */
 void election_finish(const char *job_folder);

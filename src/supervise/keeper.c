@@ -42,7 +42,7 @@ struct keeper {
 	size_t commands_taken;
 
 	/* The thread's own. */
-	int64_t serial, written_ns, control_offset;
+	int64_t serial, written_ns, control_offset, window_over;
 	bool has_read_control, has_complained;
 	struct space job_space, disk_space;
 };
@@ -116,6 +116,14 @@ static void check_space(struct keeper *k, const struct roster_entry *entry,
 	news->disk_full = space_disk_is_full(&k->disk_space, k->setup.place.job_folder, now_ns);
 }
 
+static void watch_others(struct keeper *k, const struct roster_entry *entry)
+{
+	if (entry->rank >= 0 && entry->phase == PHASE_OPEN && !entry->working &&
+	    entry->window != k->window_over &&
+	    election_window_is_over(k->setup.place.job_folder, entry))
+		k->window_over = entry->window;
+}
+
 static void say_lines(struct keeper *k, struct orders *orders)
 {
 	for (size_t at = 0; at < orders->lines.n; at += strlen(orders->lines.at + at) + 1) {
@@ -135,6 +143,7 @@ static struct keeper_news do_round(struct keeper *k, struct orders *orders, stru
 	say_lines(k, orders);
 	read_control(k, fresh, &news);
 	check_space(k, &orders->entry, &news, now_ns);
+	watch_others(k, &orders->entry);
 	if (orders->electing && !news.lost)
 		news.outcome = election_hold(folder, &orders->entry, &orders->ballot);
 	if (orders->finishing)
@@ -153,6 +162,7 @@ static void hand_over(struct keeper *k, const struct orders *done, const struct 
 	k->news.lost |= news->lost;
 	k->news.disk_full = news->disk_full;
 	k->news.too_big = news->too_big;
+	k->news.window_over = k->window_over;
 	if (decided) {
 		k->news.outcome = news->outcome;
 		k->orders.electing = false;

@@ -76,8 +76,9 @@ struct window {
 	int64_t step_ns; /* when the step began */
 	int number;
 	struct wish wish;
-	bool by_program;		       /* cudaProfilerStart opened it */
-	int64_t start_ns;		       /* on the stream's clock */
+	bool by_program;  /* cudaProfilerStart opened it */
+	bool unused;	  /* it closed with the other ranks', before this one had a GPU */
+	int64_t start_ns; /* on the stream's clock */
 	int64_t first_work_ns, first_limit_ns; /* 0: not yet */
 	int64_t launches_of_the_departed;
 	int64_t worked_windows;

@@ -70,6 +70,8 @@ static void start_child(struct session *s)
 static void hold_election(struct session *s)
 {
 	const struct summary *summary = &s->summary;
+	const struct window *w = &summary->present.window;
+	bool timed = !summary->present.final && w->wish.duration_ns && w->first_work_ns;
 
 	session_publish(s);
 	keeper_elect(s->keeper, &(struct ballot){ .final = summary->present.final,
@@ -77,7 +79,8 @@ static void hold_election(struct session *s)
 							    s->status != 0 && s->expected_ranks > 1,
 						  .asked_ns = s->now_ns,
 						  .started_ns = s->started_ns,
-						  .expected = s->expected_ranks });
+						  .expected = s->expected_ranks,
+						  .timed_window = timed ? w->number : 0 });
 	s->news.outcome = OUTCOME_OPEN;
 }
 

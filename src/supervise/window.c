@@ -156,6 +156,32 @@ static bool all_reached_limit(struct session *s)
 	       (!idle || s->now_ns - w->first_limit_ns > LAST_TO_LIMIT_NS);
 }
 
+/*
+ * A duration never starts in a rank without a GPU, which therefore follows the others. One that has
+ * a GPU waits for its first launch, and one that came late gets as long as the duration to take
+ * one.
+ */
+static bool follows_other_ranks(const struct session *s)
+{
+	const struct window *w = &s->window;
+
+	vec_each (a, &s->agents) {
+		if (a->gpus)
+			return false;
+	}
+	return w->wish.duration_ns && !w->first_work_ns && s->news.window_over == w->number &&
+	       s->now_ns >= later(w->step_ns, w->wish.duration_ns);
+}
+
+static void close_unused(struct session *s)
+{
+	s->window.unused = true;
+	window_close(s, CAUSE_ASKED, "its duration of %s was over on the ranks that use a GPU",
+		     units_time((double)s->window.wish.duration_ns).text);
+	if (s->plan->kill)
+		journal_warn(s, "rank %d had used no GPU when --kill ended it", s->placement.rank);
+}
+
 static void check_limits(struct session *s)
 {
 	const struct wish *wish = &s->window.wish;
@@ -170,6 +196,8 @@ static void check_limits(struct session *s)
 	else if (all_reached_limit(s))
 		window_close(s, CAUSE_ASKED, "it had its %lld launches",
 			     (long long)wish->launch_count);
+	else if (follows_other_ranks(s))
+		close_unused(s);
 }
 
 static void obey(struct session *s, const struct command *c)

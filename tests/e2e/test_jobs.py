@@ -13,6 +13,7 @@ from supervised import (
     status,
     summaries,
     wait_launches,
+    wait_said,
     wait_state,
 )
 
@@ -161,7 +162,8 @@ def test_a_late_rank_does_not_wipe_a_shared_log(machine):
 
 
 def test_a_rank_without_gpu_work_does_not_block_the_next_window(machine):
-    steps = ["if PMI_RANK=1", "wait end", "exit 0", "end", *loop()]
+    steps = ["if PMI_RANK=1", "context", "touch held", "wait end", "exit 0", "end"]
+    steps += loop("wait held")
     ranks = launch(machine, 2, "-o run --duration 0.2s", steps)
     machine.wait_file("up")
     wait_for(lambda: [p["state"] for p in status(machine)] == ["paused", "recording"])
@@ -169,6 +171,39 @@ def test_a_rank_without_gpu_work_does_not_block_the_next_window(machine):
     machine.touch("end")
     for rank in ranks:
         rank.finish()
+
+
+def test_a_rank_without_a_gpu_closes_its_window_with_the_others(machine):
+    steps = [*together(2), "if PMI_RANK=0", "wait end", "exit 0", "end", *loop()]
+    ranks = launch(machine, 2, "-o run --duration 0.2s", steps)
+    machine.wait_file("up")
+    for window in (1, 2):
+        if window == 2:
+            machine.gputap("start", "--duration", "0.3s", "run")
+        assert [p["window"] for p in wait_state(machine, "paused", ranks=2)] == [window] * 2
+        wait_for(lambda n=window: sum(summaries(rank.err) for rank in ranks) == n, "the summary")
+        report = machine.report("run")
+        assert report["health"]["complete"]
+        assert recorded_ranks(report) == [0, 1]
+    machine.touch("end")
+    said = finish(ranks)
+    assert "incomplete" not in said.lower()
+    assert "missing" not in said
+
+
+def test_a_slow_rank_gets_its_duration_or_is_named(machine):
+    steps = ["if PMI_RANK=1", "context", "end", *together(3)]
+    steps += ["if PMI_RANK=1", "wait go1", "end", "if PMI_RANK=2", "wait go2", "end", *loop()]
+    ranks = launch(machine, 3, "-o run --duration 0.2s", steps)
+    machine.wait_file("up")
+    wait_for(lambda: [p["state"] for p in status(machine)] == ["paused", "recording", "paused"])
+    machine.touch("go1")
+    assert [p["launches"] > 0 for p in wait_state(machine, "paused", 3)] == [True, True, False]
+    machine.touch("go2")
+    wait_said(ranks[2], "rank 2 is missing from window 1")
+    machine.touch("end")
+    finish(ranks)
+    assert "rank 2 is missing from window 1" in str(machine.report("run")["health"])
 
 
 def test_ranks_that_share_a_name_with_a_variable_speak_once(machine):
