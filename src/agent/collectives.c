@@ -1,9 +1,12 @@
 #include "agent/collectives.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "agent/annotations.h"
+#include "agent/bell.h"
+#include "agent/process.h"
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/thread.h"
@@ -69,6 +72,27 @@ static struct {
 } nccl = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static _Thread_local int call_depth, group_depth;
+static atomic_bool seen, seen_point_to_point;
+
+bool collectives_seen(void)
+{
+	return seen;
+}
+
+bool collectives_seen_point_to_point(void)
+{
+	return seen_point_to_point;
+}
+
+/* By name, which holds for releases without payloads too. */
+static void note_use(const char *name)
+{
+	if (!seen_point_to_point &&
+	    (strcmp(name, "ncclSend") == 0 || strcmp(name, "ncclRecv") == 0))
+		seen_point_to_point = true;
+	if (!seen && !atomic_exchange(&seen, true) && process_is_ours())
+		bell_ring();
+}
 
 void collectives_reset(void)
 {
@@ -141,6 +165,7 @@ bool collectives_pushed(const char *domain, const char *name, const struct nvtx_
 {
 	if (strcmp(domain, NCCL_DOMAIN) != 0)
 		return false;
+	note_use(name);
 	call_depth++;
 	group_depth += strcmp(name, "ncclGroupStart") == 0;
 	group_depth -= group_depth && strcmp(name, "ncclGroupEnd") == 0;

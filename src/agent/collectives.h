@@ -14,4 +14,8 @@ bool collectives_pushed(const char *domain, const char *name, const struct nvtx_
 void collectives_popped(const char *domain, const struct nvtx_payload *payload);
 void collectives_kernel_launched(uint32_t correlation);
 
+/* From any thread: whether the process has ever called NCCL, and ever its send or receive. */
+bool collectives_seen(void);
+bool collectives_seen_point_to_point(void);
+
 void collectives_reset(void); /* in the child of a fork */

@@ -8,6 +8,7 @@
 
 #include "agent/bell.h"
 #include "agent/buffers.h"
+#include "agent/collectives.h"
 #include "agent/devices.h"
 #include "agent/gate.h"
 #include "agent/process.h"
@@ -52,7 +53,8 @@ static struct {
 	atomic_bool tracing, gated, launches_wanted;
 	atomic_bool contended;	   /* several threads call CUDA at once */
 	atomic_bool graphs_traced; /* since CUPTI was attached */
-	bool lost_track, prepared, looked_for_cupti;
+	bool lost_track, looked_for_cupti, has_detached;
+	bool prepared_for_gpus, prepared_for_nccl;
 	pthread_mutex_t
 		watch_lock; /* orders activity_watch with changes of `tracing` and `gated` */
 	struct buffer_use uses[BUFFERS_MAX];
@@ -70,10 +72,16 @@ static bool graphs_could_race(void)
 	       (activity_version() < ACTIVITY_VERSION_13_0 || buffers_had_several_borrowers());
 }
 
+/* Then attaching again could hang: it holds up the launch that a running kernel waits for. */
+static bool kernels_may_wait(void)
+{
+	return devices_used() > 1 || collectives_seen_point_to_point();
+}
+
 /* Releases before 12.6 are known to crash once CUPTI has been finalized and attached again. */
 bool tracer_stays(void)
 {
-	return has(RESIDENT_FEATURES) || devices_used() > 1 || tracer.lost_track ||
+	return has(RESIDENT_FEATURES) || kernels_may_wait() || tracer.lost_track ||
 	       tracer.contended || graphs_could_race() ||
 	       activity_version() < ACTIVITY_VERSION_12_6;
 }
@@ -267,15 +275,21 @@ void tracer_prepare(void)
 {
 	char loaded[PATH_MAX];
 
-	/* A profiler of the program's may begin before our first window, and must not be pushed
-	 * out. */
+	/* The program's own profiler may begin before our first window, and keeps CUPTI then. */
 	if (!tracer.looked_for_cupti && library_find_loaded("libcupti", loaded) &&
 	    load_cupti(NULL) == 0)
 		activity_guard(on_claim);
 	tracer.looked_for_cupti = true;
-	if (tracer.state == TRACER_DETACHED && devices_used() > 1 && !tracer.prepared) {
-		tracer.prepared = true;
-		attach(NULL); /* a failure is said when a window meets it */
+
+	/* A failure to attach is said when a window meets it. */
+	if (tracer.state == TRACER_DETACHED && devices_used() > 1 && !tracer.prepared_for_gpus) {
+		tracer.prepared_for_gpus = true;
+		attach(NULL);
+	}
+	if (collectives_seen() && !tracer.prepared_for_nccl) {
+		tracer.prepared_for_nccl = true;
+		if (tracer.state == TRACER_DETACHED)
+			attach(NULL);
 	}
 }
 
@@ -293,6 +307,7 @@ static bool disarm(void)
 	if (tracer.detach == DETACH_DONE) {
 		tracer.state = TRACER_DETACHED;
 		tracer.gated = tracer.graphs_traced = false;
+		tracer.has_detached = true;
 		buffers_release();
 	}
 	tracer.detach = DETACH_NONE;
@@ -324,6 +339,12 @@ int tracer_start(bool late, bool *whole, struct error *err)
 			"the program's own profiler has CUPTI; turn it off to get kernels");
 	if (!disarm())
 		return error_say(err, EBUSY, "CUPTI is still detaching from the window before");
+	if (tracer.state == TRACER_DETACHED && tracer.has_detached &&
+	    collectives_seen_point_to_point())
+		return error_say(
+			err, EDEADLK,
+			"the program began to use NCCL's send and receive after CUPTI had "
+			"detached, and attaching could hang it; record with --stay-attached");
 	*whole = !late || tracer.state == TRACER_LEAVING;
 	if (tracer.state == TRACER_DETACHED)
 		rc = attach(err);
@@ -341,15 +362,16 @@ int tracer_start(bool late, bool *whole, struct error *err)
 
 void tracer_stop(void)
 {
+	bool stays = tracer_stays();
 	unsigned int kinds =
-		(has(FEATURE_API_TRACE) ? KINDS_CALLS : 0) | (tracer_stays() ? KINDS_LAUNCHES : 0);
+		(has(FEATURE_API_TRACE) ? KINDS_CALLS : 0) | (stays ? KINDS_LAUNCHES : 0);
 
 	if (tracer.state != TRACER_TRACING)
 		return;
 	if (kinds)
 		switch_kinds(0, kinds, true, NULL);
 	set_watch(false, false);
-	tracer.state = tracer_stays() ? TRACER_IDLE : TRACER_LEAVING;
+	tracer.state = stays ? TRACER_IDLE : TRACER_LEAVING;
 	tracer.retry_at_ns = 0;
 	tracer.retry_period_ns = FIRST_RETRY_NS;
 }

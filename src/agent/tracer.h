@@ -24,9 +24,10 @@ struct tracer_setup {
 int tracer_init(const struct tracer_setup *setup, struct error *err);
 
 /*
- * Attaching holds up launches until all running kernels have ended. Between the GPUs of one
- * process, half a collective would then wait for ever. So this attaches, for good, once a second
- * GPU is in use and before any can run. Call it on every tick while launches may yet be wanted.
+ * Attaching holds up launches until all running kernels have ended. Half a collective between the
+ * GPUs of one process would then wait for ever, and so would a receive whose peer needs our next
+ * send. So this attaches before either can run: once a second GPU or NCCL is in use. Call it on
+ * every tick while launches may yet be wanted.
  */
 void tracer_prepare(void);
 

@@ -31,6 +31,11 @@ enum tracing {
 	"opening a window waits for running kernels; if yours wait for later launches, record " \
 	"with --stay-attached"
 
+/* For a window that may close before the program ends. The agent decides, in tracer_stays. */
+#define TRACING_REMAINS_NOTE                                                                       \
+	"after a window, launches may stay up to 1 us slower in a process with several launching " \
+	"threads, several GPUs or NCCL's send and receive; --counters-only leaves nothing behind"
+
 struct roster_entry {
 	int64_t serial;
 	int64_t phase;

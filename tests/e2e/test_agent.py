@@ -309,3 +309,53 @@ def test_a_process_with_two_gpus_attaches_at_once_and_stays(make_machine):
     run.finish()
     calls = [call.split()[0] for call in machine.calls(pid)]
     assert "cuptiActivityDisable" in calls and "cuptiFinalize" not in calls
+
+
+COMMUNICATOR = ("nccl-push ncclCommInitRank", "nccl-pop")
+
+
+def nccl_loop(call, until="go"):
+    return (f"until {until}", f"nccl-push {call}", "kernel name=k", "nccl-pop", "sync", "end")
+
+
+@pytest.mark.parametrize(
+    "call, last_call",
+    [
+        ("ncclAllReduce", "cuptiFinalize"),
+        ("ncclSend", "cuptiActivityDisable 10"),
+        ("ncclRecv", "cuptiActivityDisable 10"),
+    ],
+)
+def test_nccl_attaches_before_its_kernels_and_stays_if_they_may_wait(machine, call, last_call):
+    steps = ("context", *COMMUNICATOR, "touch pid", "wait attached", *nccl_loop(call))
+    run = start(machine, *steps, options=("--paused",))
+    pid = machine.wait_file("pid")
+    wait_for(lambda: "cuptiSubscribe" in machine.calls(pid))
+    machine.touch("attached")
+    for window in range(1, 3):
+        before = len(rows(machine, "launch"))
+        machine.gputap("start", "run")
+        wait_for(lambda before=before: len(rows(machine, "launch")) > before)
+        machine.gputap("stop", "run")
+        wait_for(lambda window=window: machine.calls(pid).count(last_call) == window)
+    machine.touch("go")
+    run.finish()
+    assert machine.calls(pid).count("cuptiSubscribe") == (2 if call == "ncclAllReduce" else 1)
+
+
+def test_a_receive_after_the_detach_is_never_attached_over(machine):
+    receive = ("nccl-push ncclRecv", "kernel name=receive time=forever", "nccl-pop")
+    steps = ("context", *COMMUNICATOR, "touch pid", *nccl_loop("ncclAllReduce", "detached"))
+    run = start(machine, *steps, *receive, "touch receiving", "wait go", "_exit 0")
+    pid = machine.wait_file("pid")
+    wait_for(lambda: rows(machine, "launch"))
+    machine.gputap("stop", "run")
+    wait_for(lambda: "cuptiFinalize" in machine.calls(pid))
+    machine.touch("detached")
+    machine.wait_file("receiving")
+    machine.gputap("start", "run")
+    machine.gputap("stop", "run")
+    machine.touch("go")
+    assert "NCCL's send and receive after CUPTI had detached" in run.finish().err
+    assert machine.calls(pid).count("cuptiSubscribe") == 1
+    assert len(machine.report("run")["windows"]) == 2
