@@ -21,7 +21,8 @@ GPUTAP_OPTIONS: dict[str, list[str]] = {
     "whole-graphs": ["--graphs", "graph"],
     "no-ranges": ["--ranges", "off"],
 }
-TOOLS = ["plain", *GPUTAP_OPTIONS, "floor", "nsys", "torch", "ncu"]
+FLOOR_SETTINGS: dict[str, list[str]] = {"floor": [], "some-replays": ["FLOOR_NODES_EVERY=16"]}
+TOOLS = ["plain", *GPUTAP_OPTIONS, *FLOOR_SETTINGS, "nsys", "torch", "ncu"]
 
 # As near to gputap's default as each can be set: kernels and graph nodes, NVTX, samples at 1 ms.
 NSYS_OPTIONS = "profile --trace=cuda,nvtx --cuda-graph-trace=node --sample=none --cpuctxsw=none "
@@ -42,7 +43,9 @@ TRACERS = "plain gputap counters-only floor nsys"
 CHURN = f"churn {STOP_FILE} 4 3 0"  # three threads replay graphs, and one launches into a stream
 PARTS = {
     "empty": Part("an empty kernel", "work", "tiny {seconds}", f"{TRACERS} no-ranges"),
-    "graph": Part("a graph's node", "work", "tiny {seconds} graph", f"{TRACERS} whole-graphs"),
+    "graph": Part(
+        "a graph's node", "work", "tiny {seconds} graph", f"{TRACERS} whole-graphs some-replays"
+    ),
     "solver": Part("an iteration", "solver", "{seconds}", f"{TRACERS} ncu"),
     "transformer": Part(
         "a step", "training", "transformer {seconds}", f"{TRACERS} no-ranges torch ncu"
@@ -90,7 +93,7 @@ class Setup:
         program = PARTS[name].program
         files = [] if program == "training" else [self.binary(program)]
         files += [self.gputap] if tool in GPUTAP_OPTIONS else []
-        files += [self.floor] if tool == "floor" else []
+        files += [self.floor] if tool in FLOOR_SETTINGS else []
         for path in files:
             if not path.exists():
                 return f"{path} is not built (make bench-peers)"
@@ -115,8 +118,8 @@ class Setup:
         if tool in GPUTAP_OPTIONS:
             options = ["-o", RECORDING, "--print-summary=none", *GPUTAP_OPTIONS[tool]]
             words = [str(self.gputap), *options, "--", *words]
-        elif tool == "floor":
-            words = ["env", f"CUDA_INJECTION64_PATH={self.floor}", *words]
+        elif tool in FLOOR_SETTINGS:
+            words = ["env", f"CUDA_INJECTION64_PATH={self.floor}", *FLOOR_SETTINGS[tool], *words]
         elif tool == "ncu":
             start = ["--profile-from-start", "off"] if training else []
             words = ["ncu", *NCU_OPTIONS.split(), *start, *words]

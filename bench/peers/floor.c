@@ -1,6 +1,10 @@
 /*
  * CUPTI's floor: injected like the agent, it traces the same kinds and discards every buffer.
  * At exit it prints how many bytes it was given, which shows that it did trace.
+ *
+ * With FLOOR_NODES_EVERY=N it traces the nodes of every Nth graph replay, and takes the others as
+ * one record each. That is the least that such a tracer could cost. It switches without parking
+ * other threads, so the program must launch from only one.
  */
 #include <cupti.h>
 #include <limits.h>
@@ -23,14 +27,22 @@ static struct api {
 	FUNCTION(cuptiActivityRegisterCallbacks);
 	FUNCTION(cuptiActivitySetAttribute);
 	FUNCTION(cuptiActivityEnable);
+	FUNCTION(cuptiActivityDisable);
 	FUNCTION(cuptiActivityFlushAll);
+	FUNCTION(cuptiActivityGetNextRecord);
+	FUNCTION(cuptiSubscribe);
+	FUNCTION(cuptiEnableCallback);
 } api;
 
 static const struct symbol symbols[] = {
 	SYMBOL(struct api, cuptiActivityRegisterCallbacks),
 	SYMBOL(struct api, cuptiActivitySetAttribute),
 	SYMBOL(struct api, cuptiActivityEnable),
+	SYMBOL(struct api, cuptiActivityDisable),
 	SYMBOL(struct api, cuptiActivityFlushAll),
+	SYMBOL(struct api, cuptiActivityGetNextRecord),
+	SYMBOL(struct api, cuptiSubscribe),
+	SYMBOL(struct api, cuptiEnableCallback),
 	{ 0 },
 };
 
@@ -42,7 +54,8 @@ static const CUpti_ActivityKind kinds[] = { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNE
 static pthread_mutex_t spare_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint8_t *spare[MAX_SPARE];
 static size_t spare_count;
-static atomic_size_t discarded_bytes;
+static atomic_size_t discarded_bytes, node_records, graph_records;
+static unsigned long nodes_every;
 
 static void CUPTIAPI lend(uint8_t **buffer, size_t *size, size_t *max_records)
 {
@@ -53,11 +66,23 @@ static void CUPTIAPI lend(uint8_t **buffer, size_t *size, size_t *max_records)
 	*max_records = 0;
 }
 
+static void count_records(uint8_t *buffer, size_t valid_size)
+{
+	CUpti_Activity *record = NULL;
+
+	while (api.cuptiActivityGetNextRecord(buffer, valid_size, &record) == CUPTI_SUCCESS) {
+		node_records += record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+		graph_records += record->kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE;
+	}
+}
+
 static void CUPTIAPI discard(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
 			     size_t valid_size)
 {
 	(void)context, (void)stream;
 	discarded_bytes += valid_size;
+	if (nodes_every)
+		count_records(buffer, valid_size);
 	memset(buffer, 0, size);
 	pthread_mutex_lock(&spare_lock);
 	if (spare_count < MAX_SPARE)
@@ -70,7 +95,36 @@ static void CUPTIAPI discard(CUcontext context, uint32_t stream, uint8_t *buffer
 static void finish(void)
 {
 	api.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-	printf("{\"discarded_bytes\": %zu}\n", (size_t)discarded_bytes);
+	printf("{\"discarded_bytes\": %zu, \"node_records\": %zu, \"graph_records\": %zu}\n",
+	       (size_t)discarded_bytes, (size_t)node_records, (size_t)graph_records);
+}
+
+/* While whole graphs are traced, their nodes are not. */
+static void CUPTIAPI on_replay(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+			       const void *data)
+{
+	static unsigned long replays;
+	const CUpti_CallbackData *call = data;
+
+	(void)unused, (void)domain, (void)id;
+	if (call->callbackSite != CUPTI_API_ENTER)
+		return;
+	if (replays % nodes_every == 0)
+		api.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+	else if (replays % nodes_every == 1)
+		api.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+	replays++;
+}
+
+/* Whole graphs must first be switched on before any graph exists. */
+static bool watch_replays(void)
+{
+	CUpti_SubscriberHandle subscriber;
+
+	return api.cuptiSubscribe(&subscriber, on_replay, NULL) == CUPTI_SUCCESS &&
+	       api.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+				       CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch) == CUPTI_SUCCESS &&
+	       api.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE) == CUPTI_SUCCESS;
 }
 
 static bool load(const char *path, void *err)
@@ -82,9 +136,11 @@ static bool load(const char *path, void *err)
 
 static bool start(void)
 {
+	const char *every = getenv("FLOOR_NODES_EVERY");
 	uint8_t yes = 1;
 	size_t size = sizeof(yes);
 
+	nodes_every = every ? strtoul(every, NULL, 10) : 0;
 	api.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &yes);
 	if (api.cuptiActivityRegisterCallbacks(lend, discard) != CUPTI_SUCCESS)
 		return false;
@@ -92,7 +148,7 @@ static bool start(void)
 		if (api.cuptiActivityEnable(kinds[i]) != CUPTI_SUCCESS)
 			return false;
 	}
-	return atexit(finish) == 0;
+	return (!nodes_every || watch_replays()) && atexit(finish) == 0;
 }
 
 __attribute__((visibility("default"))) int InitializeInjection(void);

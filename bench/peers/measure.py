@@ -38,6 +38,11 @@ def fault(run: Run, folder: Path, status: int | None) -> str:
         return "nsys wrote no capture"
     if run.tool == "floor" and not any(x["discarded_bytes"] for x in run.having("discarded_bytes")):
         return "the floor traced nothing"
+    counts = run.having("graph_records")
+    if run.tool == "some-replays" and not any(
+        x["node_records"] and x["graph_records"] for x in counts
+    ):
+        return "CUPTI did not alternate between nodes and whole graphs"
     logs = (path.read_text(errors="replace") for path in folder.glob("ncu.*.log"))
     if run.tool == "ncu" and not any("dram__bytes_read" in text for text in logs):
         return "ncu read no counter"

@@ -44,6 +44,17 @@ def test_a_launch_has_all_its_settings(machine):
     assert len({launch["correlation"] for launch in launches.values()}) == 4
 
 
+def test_whole_graphs_give_a_row_for_each_graph(machine):
+    graph = ("graph 1", "kernel name=node count=4 time=300us read=1e6", "end")
+    loop = ("repeat 50", "replay 1", "kernel name=k time=500us read=3e6", "end")
+    record(machine, *graph, *loop, options=("--graphs", "graph"))
+    kernels = {kernel["name"]: kernel for kernel in machine.report("run")["kernels"]}
+    assert kernels.pop("k")["launches"] == 50
+    (whole,) = kernels.values()
+    assert "graph" in whole["name"] and whole["launches"] == 50
+    assert whole["metrics"]["dram_read_bytes"]["per_launch"] == pytest.approx(4e6, rel=0.02)
+
+
 def test_a_second_reader_gets_the_reports_totals(machine):
     record(machine, "kernel name=k count=200 time=500us read=1e6")
     job = read_job(machine.dir / "run")

@@ -145,6 +145,16 @@ def test_rehearsal(machine, bench):
     assert last.endswith(bench("--tabulate").out)
 
 
+def test_some_replays_alternates_between_nodes_and_whole_graphs(machine, bench):
+    steps = ("graph 0", "kernel count=3 time=1us", "end", "replay 0 count=32")
+    floor = f"CUDA_INJECTION64_PATH={BUILD}/bench/libfloor.so"
+    out = machine.run("env", floor, "FLOOR_NODES_EVERY=16", *machine.program(*steps)).out
+    assert '"node_records": 6, "graph_records": 30' in out
+    assert "| some-replays |" in bench("graph=some-replays --rounds 1 --seconds 0.2").out
+    machine.set("other-subscriber")
+    assert "did not alternate" in bench("graph=some-replays --rounds 1 --seconds 0.1", status=1).out
+
+
 def test_the_solver_runs_under_mpirun(machine, bench):
     require_network_namespace("mpirun")
     machine.env["OMPI_MCA_oob_tcp_if_include"] = "lo"
