@@ -123,6 +123,7 @@ NVML_CHECKS = [
     ("gpm_sm_active_pct", "sm_active"),
     ("gpm_tensor_pct", "tensor_active"),
     ("gpm_occupancy_pct", "occupancy"),
+    ("power_w", "energy_mj over time"),
 ]
 
 COSTS = {
@@ -131,6 +132,7 @@ COSTS = {
     "default+gpm": ["-m", "default,gpm_dram_pct"],
     "default-100us": ["--interval", "100us"],
     "memory": ["-m", "memory"],
+    "cache": ["-m", "cache"],
     "compute": ["-m", "compute"],
     "link": ["-m", "link"],
     "power": ["-m", "power"],
@@ -206,7 +208,10 @@ def run_passes(folder):
 
 
 def run_cost(folder, name):
-    record(folder, name, COSTS[name], SHORT_S)
+    """Long enough for every pass to have its first turn."""
+    metrics = dict([COSTS[name]]).get("-m", "default")
+    plan = json.loads(output_of(GPUTAP, "metrics", "--plan", metrics, "--json"))
+    record(folder, name, COSTS[name], SHORT_S * max(1, len(plan["passes"])) + 1)
 
 
 def run_other(folder):
@@ -311,14 +316,19 @@ def print_costs(results):
 
 
 def print_nvml(result):
-    means = result["report"]["means"]
+    """Returns the readings that are too far from their references, or missing."""
+    means = dict(result["report"]["means"])
     energy = result["report"]["totals"].get("energy_mj")
+    if energy and energy["total"]:
+        means["energy_mj over time"] = energy["total"] * 1e6 / energy["sampled_ns"]
+    failed = []
     print()
     for coarse, fine in NVML_CHECKS:
-        print(f"{coarse} {means.get(coarse)} beside {fine} {means.get(fine)}")
-    if energy and energy["total"]:
-        watts = energy["total"] * 1e6 / energy["sampled_ns"]
-        print(f"power_w {means.get('power_w')} beside energy_mj over time {watts:.1f}")
+        ours, reference = means.get(coarse), means.get(fine)
+        print(f"{coarse} {ours} beside {fine} {reference}")
+        if ours is None or not reference or abs(ours / reference - 1) > TOLERANCE:
+            failed.append(coarse)
+    return failed
 
 
 def print_rotation(folder, result):
@@ -353,7 +363,7 @@ def main():
     failed = print_accuracy(results, read_ncu(folder))
     print_costs(results)
     if "default+gpm" in results:
-        print_nvml(results["default+gpm"])
+        failed += print_nvml(results["default+gpm"])
     if "rotation" in results:
         print_rotation(folder, results["rotation"])
     print("\nover 10% off or not compared:", ", ".join(failed) or "none")

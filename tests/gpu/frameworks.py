@@ -71,15 +71,21 @@ def decode(stop):
         assert chosen.item() == expected
 
 
-def nccl(slow_rank):
+def join_nccl():
     """Two ranks on one GPU: each claims to be another host, and they talk over loopback."""
     rank = int(os.environ.get("RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
     os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
-    import torch
     import torch.distributed as dist
 
     meeting = Path("rendezvous").absolute().as_uri()
     dist.init_process_group("nccl", init_method=meeting, rank=rank, world_size=2)
+    return dist, rank
+
+
+def nccl(slow_rank):
+    dist, rank = join_nccl()
+    import torch
+
     x = torch.ones(1 << 20, device="cuda")
     work = torch.ones(4096, 4096, device="cuda")
     for _ in range(20):
@@ -88,6 +94,31 @@ def nccl(slow_rank):
         dist.all_reduce(x)
         dist.send(x, 1) if rank == 0 else dist.recv(x, 0)
     assert x[0].item() == 2**20
+    dist.destroy_process_group()
+
+
+def pipeline(stop):
+    """Until `stop` exists, rank 0 nearly always has a receive that waits for its next send."""
+    dist, rank = join_nccl()
+    import torch
+
+    forward, backward = dist.new_group(), dist.new_group()
+    go, reply = torch.ones(1, device="cuda"), torch.ones(1, device="cuda")
+    if rank == 0:
+        # A pair connects at its first call, on the host, so this round posts nothing ahead.
+        dist.send(go, 1, forward)
+        dist.recv(reply, 1, backward)
+        print("ready", flush=True)
+    while go.item():
+        if rank == 0:
+            go.fill_(not Path(stop).exists())
+            posted = dist.irecv(reply, 1, backward)
+            time.sleep(0.3)
+            dist.send(go, 1, forward)
+            posted.wait()
+        else:
+            dist.recv(go, 0, forward)
+            dist.send(go, 0, backward)
     dist.destroy_process_group()
 
 

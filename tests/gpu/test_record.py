@@ -51,6 +51,29 @@ def test_resnet_runs_at_full_speed(gpu):
     assert_has_table(gpu.report("run"), 50)
 
 
+def test_an_older_cupti(gpu):
+    if not (library := os.environ.get("OTHER_CUPTI")):
+        pytest.skip("OTHER_CUPTI names no libcupti.so.12")
+    gpu.gputap("-o", "run", "--cupti", library, gpu.work, "known", 200)
+    kernel = gpu.kernels("run")["reader"]
+    assert (kernel["launches"], kernel["blocks"]) == (200, 2048)
+    assert kernel["metrics"]["dram_read_bytes"]["per_launch"] == pytest.approx(GIB, rel=0.01)
+
+
+def test_whole_graphs(gpu):
+    batches = gpu.gputap("-o", "run", "--graphs", "graph", gpu.work, "tiny", 0.3, "graph").results
+    gpu.figure(f"{median(batch['us'] for batch in batches):.3f} us a node")
+    (whole,) = gpu.report("run")["kernels"]
+    assert whole["name"].startswith("graph") and whole["launches"] == 200 * len(batches)
+
+
+def test_traced_calls_give_gaps_their_causes(gpu):
+    gpu.gputap("-o", "run", "--api-trace", gpu.work, "gaps")
+    (steps,) = gpu.report("--steps", "run")["steps"]
+    causes = {gap["after"]["name"]: gap["cause"] for gap in steps["gaps"] if gap["count"] > 10}
+    assert (causes["reader"], causes["reader_b"]) == ("host_work", "allocation")
+
+
 def test_jax_gives_a_table(gpu):
     gpu.needs("jax")
     gpu.gputap("-o", "run", *gpu.frameworks, "jax_training")

@@ -64,8 +64,8 @@ def test_tiny_launches_have_their_speed_outside_the_window(gpu, kind):
     assert health["complete"] and health["dropped_launches"] == 0
 
 
-def two_windows(gpu, *command):
-    run = gpu.start(gpu.tool, "-o", "run", "--paused", *command, "stop")
+def two_windows(gpu, *command, after=()):
+    run = gpu.start(gpu.tool, "-o", "run", "--paused", *command, "stop", *after)
     run.until(lambda: "ready" in run.out)
     for _ in range(2):
         gpu.run("timeout", 5, gpu.tool, "start", "run")
@@ -91,8 +91,16 @@ def test_windows_over_a_kernel_that_waits_for_a_later_one(gpu):
     assert gpu.kernels("run")["releaser"]["launches"] >= 2
 
 
-def test_windows_over_a_stream_that_is_being_captured(gpu):
-    two_windows(gpu, gpu.work, "capturing")
+def test_windows_over_a_pipeline_of_nccl_ranks(gpu):
+    gpu.needs("torchrun", "torch")
+    two_windows(gpu, "torchrun", "--nproc-per-node", 2, gpu.frameworks[1], "pipeline")
+    for window in (1, 2):
+        assert any("nccl" in name for name in gpu.kernels("--window", window, "run"))
+
+
+@pytest.mark.parametrize("threads", [(), ("beside",)], ids=["alone", "beside"])
+def test_windows_over_a_stream_that_is_being_captured(gpu, threads):
+    two_windows(gpu, gpu.work, "capturing", after=threads)
     assert gpu.kernels("run")["empty"]["launches"] >= 200
 
 

@@ -315,14 +315,24 @@ static cudaGraphExec_t capture(cudaStream_t stream, uint4 *data)
 	return executable;
 }
 
-/* capturing FILE: until FILE exists, a stream is nearly always being captured. */
+/*
+ * capturing FILE [beside]: until FILE exists, a stream is nearly always being captured. With
+ * `beside`, another thread launches meanwhile.
+ */
 static void capturing(char **arguments)
 {
-	cudaStream_t stream = new_stream();
+	cudaStream_t stream = new_stream(), other = new_stream();
 	cudaGraphExec_t executable;
 	cudaGraph_t graph;
 
 	empty<<<1, 1, 0, stream>>>();
+	spin<<<1, 1, 0, other>>>(1000);
+	std::thread beside([&] {
+		for (; arguments[1] && !exists(arguments[0]); usleep(5000)) {
+			spin<<<1, 1, 0, other>>>(1000);
+			CHECK(cudaGetLastError());
+		}
+	});
 	puts("ready");
 	while (!exists(arguments[0])) {
 		CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
@@ -334,6 +344,28 @@ static void capturing(char **arguments)
 		CHECK(cudaGraphInstantiate(&executable, graph, 0));
 		CHECK(cudaGraphLaunch(executable, stream));
 		CHECK(cudaStreamSynchronize(stream));
+	}
+	beside.join();
+}
+
+/* Steps that leave the GPU idle twice: for work on the host, and for allocations. */
+static void gaps(char **)
+{
+	uint4 *pool = allocate(GIB), *more;
+
+	reader<<<2048, THREADS>>>(pool, GIB, 1);
+	reader_b<<<2048, THREADS>>>(pool, GIB, 1);
+	for (int step = 0; step < 20; step++) {
+		spin<<<1, 1>>>(300000);
+		CHECK(cudaDeviceSynchronize());
+		usleep(20000);
+		reader<<<2048, THREADS>>>(pool, GIB, 1);
+		CHECK(cudaDeviceSynchronize());
+		for (int i = 0; i < 4; i++) {
+			CHECK(cudaMalloc(&more, GIB));
+			CHECK(cudaFree(more));
+		}
+		reader_b<<<2048, THREADS>>>(pool, GIB, 1);
 	}
 }
 
@@ -424,7 +456,7 @@ int main(int argc, char **argv)
 		{ "queued", 0, queued },       { "stuck", 1, stuck },	  { "reset", 0, reset },
 		{ "profiler", 0, profiler },   { "evict", 0, evict },	  { "hits", 1, hits },
 		{ "bench", 0, bench },	       { "churn", 4, churn },	  { "tiny", 1, tiny },
-		{ "capturing", 1, capturing },
+		{ "capturing", 1, capturing }, { "gaps", 0, gaps },
 	};
 
 	setvbuf(stdout, nullptr, _IOLBF, 0);
