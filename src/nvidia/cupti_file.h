@@ -6,9 +6,9 @@ struct error;
 const char *cupti_file_path(void *handle); /* of a handle from dlopen */
 
 /*
- * CUPTI reads counters through two companion libraries, and asks the loader for them by name alone.
- * That finds none in a pip wheel, and another version's beside a toolkit, so they are loaded first
- * from its own folder. conda ships them in a package of their own: the check gives -ENOENT.
+ * CUPTI reads counters through a companion library, and asks the loader for it by name alone.
+ * That finds none in a pip wheel, and another version's beside a toolkit, so it is loaded first
+ * from CUPTI's own folder. conda ships it in a package of its own: the check gives -ENOENT.
  */
-int cupti_file_check_companions(const char *path, struct error *err);
-int cupti_file_load_companions(const char *path, struct error *err);
+int cupti_file_check_companion(const char *path, struct error *err);
+int cupti_file_load_companion(const char *path, struct error *err);

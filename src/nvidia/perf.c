@@ -173,7 +173,7 @@ static int try_library(const char *path, const struct device_record *device,
 		rc = check_version(out, device, err);
 	if (rc == 0)
 		rc = library_bind(handle, path, symbols, &perf_calls, err);
-	return rc < 0 ? rc : cupti_file_check_companions(out->path, err);
+	return rc < 0 ? rc : cupti_file_check_companion(out->path, err);
 }
 
 struct choice {
@@ -213,7 +213,7 @@ int perf_choose(const struct cupti_hints *hints, const struct device_record *dev
 
 int perf_load(const struct perf_library *library, struct error *err)
 {
-	return cupti_file_load_companions(library->path, err);
+	return cupti_file_load_companion(library->path, err);
 }
 
 int perf_start(int device, char *chip, size_t size, struct error *err)

@@ -5,12 +5,14 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cmocka.h>
 
 #include "base/error.h"
 #include "base/intern.h"
+#include "base/pages.h"
 #include "base/thread.h"
 #include "base/units.h"
 
@@ -89,6 +91,26 @@ static void a_guard_notices_a_reused_descriptor(void **state)
 	close(ends[1]);
 }
 
+static void only_whole_pages_of_zeros_are_released(void **state)
+{
+	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	unsigned char resident[8], wanted[8] = { 1, 0, 1, 0, 0, 1, 1, 1 };
+	char *bytes =
+		mmap(NULL, 8 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	(void)state;
+	assert_ptr_not_equal(bytes, MAP_FAILED);
+	memset(bytes, 0, 8 * page);
+	bytes[3 * page - 1] = 1;
+	bytes[5 * page] = 2;
+	memset(bytes + 6 * page, 3, page);
+	pages_release_zeros(bytes + 1, 8 * page - 2);
+	assert_int_equal(mincore(bytes, 8 * page, resident), 0);
+	assert_memory_equal(resident, wanted, 8);
+	assert_int_equal(bytes[3 * page - 1] + bytes[5 * page] + bytes[6 * page], 6);
+	munmap(bytes, 8 * page);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -96,6 +118,7 @@ int main(void)
 		cmocka_unit_test(figures_have_three_digits),
 		cmocka_unit_test(keys_keep_their_number_and_address),
 		cmocka_unit_test(a_guard_notices_a_reused_descriptor),
+		cmocka_unit_test(only_whole_pages_of_zeros_are_released),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
