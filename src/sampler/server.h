@@ -11,7 +11,7 @@ struct server {
 	VEC(struct peer *) peers;
 	VEC(struct job_stream *) jobs;
 
-	/* What the sources were started with. The interval is 0 while they are stopped. */
+	/* What the sources serve. The interval is 0 while they are stopped. */
 	struct buf metrics;
 	int64_t interval_ns;
 

@@ -34,6 +34,9 @@ void sources_warm_up(struct sources *s, const struct cupti_hints *cupti);
 void sources_start(struct sources *s, const struct wish *wish);
 void sources_stop(struct sources *s);
 
+/* Whether these metrics need just the counters that are being read, by whatever names. */
+bool sources_count_exactly(const struct sources *s, const char *metrics);
+
 /* Does what is due. Unless `wanted_ns` is 0, it hurries to pass on the samples up to then. */
 void sources_tick(struct sources *s, int64_t wanted_ns);
 int64_t sources_due_ns(const struct sources *s);

@@ -112,15 +112,16 @@ static void follow_wishes(struct server *s)
 {
 	struct buf metrics = { 0 };
 	struct wish wish = gather_wishes(s, &metrics);
+	/* A restart costs every job on the GPU a gap of about 200 ms. */
+	bool is_met = wish.interval_ns == s->interval_ns &&
+		      (strcmp(wish.metrics, buf_text(&s->metrics)) == 0 ||
+		       sources_count_exactly(&s->sources, wish.metrics));
 
-	if (wish.interval_ns == s->interval_ns &&
-	    strcmp(wish.metrics, buf_text(&s->metrics)) == 0) {
-		buf_free(&metrics);
-		return;
-	}
 	buf_free(&s->metrics);
 	s->metrics = metrics;
 	s->interval_ns = wish.interval_ns;
+	if (is_met)
+		return;
 	if (!wish.interval_ns) {
 		sources_stop(&s->sources);
 		return;

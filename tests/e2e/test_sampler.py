@@ -311,6 +311,18 @@ def test_two_jobs_get_a_stream_each_and_are_foreign_to_each_other(machine):
     assert_all_time_is_told(stream(machine))
 
 
+def test_jobs_that_come_and_go_cost_a_gap_only_if_they_add_a_counter(machine):
+    first = start_steady(machine)
+    for metrics in ("default", "dram_bandwidth", "dram_write_bytes,dram_read_bytes"):
+        machine.gputap("-q", "-o", "other", "-m", metrics, *machine.program(COPIES))
+    assert machine.calls().count("cuptiPmSamplingStart 0") == 1
+    machine.gputap("-q", "-o", "other", "-m", "pcie_rx_bytes", *machine.program(COPIES))
+    machine.touch("stop")
+    first.finish()
+    assert counted(stream(machine, "other"), "pcie_rx_bytes")
+    assert [gap["cause"] for gap in gaps(stream(machine))] == ["sampling was being set up"] * 2
+
+
 @pytest.mark.parametrize("pid_offset", [0, 100000])
 @pytest.mark.parametrize("works", [True, False])
 def test_only_a_stranger_that_works_makes_figures_shared(machine, pid_offset, works):
