@@ -243,7 +243,7 @@ struct keeper_news keeper_news(struct keeper *k)
 	pthread_mutex_lock(&k->lock);
 	news = k->news;
 	news.stalled_ns = k->busy_since_ns ? clock_monotonic_ns() - k->busy_since_ns : 0;
-	news.settled = !k->called && !k->busy_since_ns;
+	news.settled = !k->begun || (!k->called && !k->busy_since_ns);
 	k->news.disk_full = k->news.too_big = false;
 	pthread_mutex_unlock(&k->lock);
 	return news;

@@ -18,14 +18,14 @@
 #define LATEST_ARRIVAL_NS (60 * NS_PER_S) /* after the last sign of life from another rank */
 #define MAX_TRIES 100000
 
-/* The first repeat of `id` from `from` on, or 0. */
-static long find_repeat(const char *recording, const char *id, long from)
+/* The first repeat of the job's id from `from` on, or 0. */
+static long find_repeat(const struct place *place, long from)
 {
-	DIR *listing = opendir(recording);
+	DIR *listing = opendir(place->recording);
 	long found = 0;
 	const struct dirent *file;
 	char name[NAME_MAX + 1];
-	size_t size = (size_t)snprintf(name, sizeof(name), LAYOUT_JOB_PREFIX "%s", id);
+	size_t size = (size_t)snprintf(name, sizeof(name), LAYOUT_JOB_PREFIX "%s", place->id);
 
 	while (listing && (file = readdir(listing))) {
 		char *rest = (char *)file->d_name + size;
@@ -72,20 +72,18 @@ static bool look_for_life(const struct roster_entry *entry, void *context)
  * -f removes a job's control file before its ranks' files, and only after making a later job. So a
  * claim that succeeded only because of such a removal shows here.
  */
-static bool is_earlier_job(const struct place *place, const char *id, long repeat,
-			   const struct roster_entry *own)
+static bool is_earlier_job(const struct place *place, long repeat, const struct roster_entry *own)
 {
 	struct life life = { .rank = place->rank, .since_ns = own->written_ns - LATEST_ARRIVAL_NS };
 
-	if (find_repeat(place->recording, id, repeat + 1) &&
-	    !command_file_exists(place->job_folder))
+	if (find_repeat(place, repeat + 1) && !command_file_exists(place->job_folder))
 		return true;
 	roster_each(place->job_folder, look_for_life, &life, NULL);
 	return life.others && !life.recent;
 }
 
 /* -EEXIST: try the next repeat. */
-static int try_repeat(struct place *place, const char *id, long repeat, struct error *err)
+static int try_repeat(struct place *place, long repeat, struct error *err)
 {
 	char name[NAME_MAX + 1], path[PATH_MAX];
 	struct roster_entry own;
@@ -93,7 +91,8 @@ static int try_repeat(struct place *place, const char *id, long repeat, struct e
 	int rc;
 
 	snprintf(name, sizeof(name),
-		 repeat > 1 ? LAYOUT_JOB_PREFIX "%s.%ld" : LAYOUT_JOB_PREFIX "%s", id, repeat);
+		 repeat > 1 ? LAYOUT_JOB_PREFIX "%s.%ld" : LAYOUT_JOB_PREFIX "%s", place->id,
+		 repeat);
 	rc = io_join(path, place->recording, name, err);
 	if (rc < 0)
 		return rc;
@@ -107,7 +106,7 @@ static int try_repeat(struct place *place, const char *id, long repeat, struct e
 		return rc == -ENOENT || rc == -ESTALE ? -EEXIST : rc;
 	/* Compared with a file of our own, since some servers give all of ours another owner. */
 	if (roster_read(place->job_folder, place->rank, &own) == 0 && own.owner == folder.st_uid &&
-	    !is_earlier_job(place, id, repeat, &own))
+	    !is_earlier_job(place, repeat, &own))
 		return 0;
 	roster_release(place->job_folder, place->rank);
 	rmdir(place->job_folder);
@@ -146,7 +145,7 @@ static int make_recording(const char *path, struct error *err)
 	return io_make_folders(path, err);
 }
 
-int place_join(struct place *place, const char *id, struct error *err)
+int place_join(struct place *place, struct error *err)
 {
 	int rc = make_recording(place->recording, err);
 	long repeat = 0;
@@ -155,10 +154,10 @@ int place_join(struct place *place, const char *id, struct error *err)
 		return rc;
 	rc = -EEXIST;
 	for (int tries = 0; rc == -EEXIST && tries < MAX_TRIES; tries++) {
-		long next = find_repeat(place->recording, id, repeat + 1);
+		long next = find_repeat(place, repeat + 1);
 
 		repeat = next ? next : repeat + 1;
-		rc = try_repeat(place, id, repeat, err);
+		rc = try_repeat(place, repeat, err);
 	}
 	if (rc == -EEXIST)
 		return error_say(err, EEXIST, "cannot make a job's folder in %s", place->recording);

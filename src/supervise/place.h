@@ -8,6 +8,7 @@ struct error;
 struct place {
 	char recording[PATH_MAX];  /* as the user would type it */
 	char job_folder[PATH_MAX]; /* absolute */
+	char id[216];		   /* of the job; see place_make_plain */
 	int rank;
 	bool founder; /* one rank of each job is: the first to get there */
 };
@@ -19,11 +20,11 @@ void place_make_plain(char *id);
 int place_refuse_foreign_link(const char *name, struct error *err);
 
 /*
- * Joins the job with the plain `id` in place->recording as place->rank. Launchers reuse ids, so a
+ * Joins the job place->id in place->recording as place->rank. Launchers reuse ids, so a
  * job that has this rank already, or has long been silent, is an earlier one: then it is ID.2, ID.3
  * and so on.
  */
-int place_join(struct place *place, const char *id, struct error *err);
+int place_join(struct place *place, struct error *err);
 
 /* Undoes that, for a program that could not be started. */
 void place_leave(const struct place *place);

@@ -330,7 +330,9 @@ void session_run(struct session *s)
 {
 	for (serve(s); !s->ended || s->window.step != STEP_IDLE;)
 		turn(s);
-	close_stream(s);
-	print_summary(s);
+	if (!s->without_storage) {
+		close_stream(s);
+		print_summary(s);
+	}
 	say_last_words(s);
 }

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define XXH_INLINE_ALL
@@ -17,6 +16,7 @@
 #include "control/channel.h"
 #include "recording/layout.h"
 #include "sampler/client.h"
+#include "supervise/entrance.h"
 #include "supervise/injection.h"
 #include "supervise/naming.h"
 #include "supervise/probe.h"
@@ -31,9 +31,8 @@ struct start {
 	struct program program;
 	struct injection injection;
 	struct gpu_list gpus; /* to be sampled where no agent will name them */
-	struct error no_gpu;
+	struct error no_gpu, no_storage;
 	int log_fd;
-	bool owns_log; /* it is no stream of the program's */
 	int *status;
 };
 
@@ -131,64 +130,48 @@ static void name_job(const struct session *s, bool nested, char *out, size_t siz
 				 XXH3_64bits(plan->ranks, strlen(plan->ranks))));
 }
 
-/* Opened a second time, a file that the program prints to would be emptied or written over. */
-static int share_standard_stream(const char *path)
-{
-	struct stat named, stream;
-
-	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && stat(path, &named) == 0; fd++) {
-		if (fstat(fd, &stream) == 0 && stream.st_dev == named.st_dev &&
-		    stream.st_ino == named.st_ino)
-			return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	}
-	return -1;
-}
-
-static int open_log(const char *pattern, const struct naming *values, struct start *start,
+static int name_log(const char *pattern, const struct naming *values, struct entrance *e,
 		    struct error *err)
 {
-	int rc, *fd = &start->log_fd;
-	char path[PATH_MAX];
-
-	if (!pattern || strcmp(pattern, "%2") == 0)
+	if (!pattern || strcmp(pattern, "%2") == 0 || strcmp(pattern, "stderr") == 0)
 		return 0;
 	if (strcmp(pattern, "%1") == 0 || strcmp(pattern, "stdout") == 0) {
-		*fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+		e->log_fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 		return 0;
 	}
-	if (strcmp(pattern, "stderr") == 0)
-		return 0;
-	rc = naming_expand(pattern, values, path, err);
-	if (rc == 0)
-		rc = place_refuse_foreign_link(path, err);
-	if (rc < 0 || (*fd = share_standard_stream(path)) >= 0)
-		return rc;
-	start->owns_log = true;
-	*fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
-	return *fd < 0 ? error_set(err, errno, "cannot write to %s", path) : 0;
+	e->log_is_shared = !naming_varies(pattern);
+	return naming_expand(pattern, values, e->log, err);
 }
 
 static int make_files(struct session *s, struct start *start, struct error *err)
 {
 	const struct naming values = { s->entry.host, s->pid, s->placement.rank };
-	char id[sizeof(s->placement.job) + 16];
+	struct entrance e = { .place.rank = s->placement.rank, .entry = s->entry, .log_fd = -1 };
 	int rc = 0;
 
-	name_job(s, start->injection.nested, id, sizeof(id));
-	place_make_plain(id);
-	s->place.rank = s->placement.rank;
+	name_job(s, start->injection.nested, e.place.id, sizeof(e.place.id));
+	place_make_plain(e.place.id);
 	if (s->plan->output)
-		rc = naming_expand(s->plan->output, &values, s->place.recording, err);
+		rc = naming_expand(s->plan->output, &values, e.place.recording, err);
 	else
-		snprintf(s->place.recording, PATH_MAX, DEFAULT_NAME_PREFIX "%s", id);
+		snprintf(e.place.recording, PATH_MAX, DEFAULT_NAME_PREFIX "%s", e.place.id);
 	if (rc == 0)
-		rc = open_log(s->plan->log_file, &values, start, err);
+		rc = name_log(s->plan->log_file, &values, &e, err);
 	if (rc == 0)
-		rc = place_join(&s->place, id, err);
-	/* Of ranks that share a log, a late one must not wipe what the others have said. */
-	if (rc == 0 && start->owns_log && (s->place.founder || naming_varies(s->plan->log_file)))
-		(void)!ftruncate(start->log_fd, 0); /* fails for a pipe or a terminal */
+		rc = entrance_pass(&e, err);
+	s->place = e.place;
+	start->log_fd = e.log_fd;
 	return rc;
+}
+
+/* The program gets no agent, and this process only passes on its signals and its exit status. */
+static void forgo_recording(struct session *s, struct start *start, const struct error *cause)
+{
+	start->no_storage = *cause;
+	s->without_storage = s->broken = true;
+	s->has_agents = false;
+	buf_clear(&start->injection.settings);
+	injection_set(&start->injection, ENV_SOCKET, NULL);
 }
 
 /* The name is random, so that no other user can take it first. */
@@ -223,16 +206,19 @@ static int prepare(struct session *s, struct start *start, struct error *err)
 		rc = check_gpus(s, start, err);
 	if (rc == 0)
 		rc = listen_for_agents(s, err);
-	if (rc == 0)
-		rc = make_files(s, start, err);
 	if (rc < 0)
 		return rc;
 	s->entry.pid = s->pid;
 	s->entry.tracing = tracing_of(s);
-	(void)roster_write(s->place.job_folder, &s->entry);
-	(void)roster_mark_process(s->place.job_folder, s->place.rank);
-	injection_set(&start->injection, ENV_SOCKET, s->entry.socket);
-	injection_set(&start->injection, ENV_JOB_FOLDER, s->place.job_folder);
+	rc = make_files(s, start, err);
+	if (rc == -ETIMEDOUT && s->plan->program && !s->plan->require_counters) {
+		forgo_recording(s, start, err);
+	} else if (rc < 0) {
+		return rc;
+	} else {
+		injection_set(&start->injection, ENV_SOCKET, s->entry.socket);
+		injection_set(&start->injection, ENV_JOB_FOLDER, s->place.job_folder);
+	}
 	return start->injection.settings.failed ? error_no_memory(err) : 0;
 }
 
@@ -311,8 +297,13 @@ static void begin(struct session *s, const struct start *start)
 	}
 	program_drop_descriptors();
 	allow_many_files();
-	keeper_begin(s->keeper, plan->force);
 	s->now_ns = s->started_ns = clock_monotonic_ns();
+	if (s->without_storage) {
+		journal_say(s, "%s; running the program without recording it",
+			    start->no_storage.text);
+		return;
+	}
+	keeper_begin(s->keeper, plan->force);
 	journal_open(s);
 	introduce(s, start);
 	for (size_t i = 0; !s->has_agents && i < start->gpus.n; i++)
@@ -359,7 +350,7 @@ int supervise(const struct plan *plan, int *status, struct error *err)
 	(void)signal(SIGCHLD, SIG_DFL); /* ignored, it would take the exit status with it */
 	if (rc == 0)
 		rc = prepare(s, &start, err);
-	if (rc == 0 && (rc = launch(s, &start, err)) < 0)
+	if (rc == 0 && (rc = launch(s, &start, err)) < 0 && !s->without_storage)
 		place_leave(&s->place);
 	buf_free(&start.injection.settings);
 	if (rc < 0) {

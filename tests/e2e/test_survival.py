@@ -281,6 +281,24 @@ def test_storage_that_hangs(machine, recovers):
         wait_for(lambda: not machine.processes(), "the helpers' end")
 
 
+def test_storage_that_hangs_before_the_start(machine):
+    machine.set("storage-hangs")
+    options = {"env": preload(machine, "storage")}
+    steps = machine.program("getenv CUDA_INJECTION64_PATH", KERNEL, "exit 3")
+    plain = machine.start(GPUTAP, "-o", "plain", *steps, **options)
+    strict = machine.start(GPUTAP, "-o", "strict", "--require", "counters", *steps, **options)
+    run = record_loop(machine, before=["signals"], **options)
+    assert plain.finish(3).out == machine.run(*steps, status=3).out
+    assert "has not answered" in plain.err and "without recording" in plain.err
+    assert "has not answered" in strict.finish(125).err and not strict.out
+    run.send_signal(signal.SIGUSR1)
+    assert received(run, run.pid) == [signal.SIGUSR1]
+    machine.clear("storage-hangs")
+    wait_for(lambda: not list((machine.dir / "run").iterdir()), "the empty job's removal")
+    finish_loop(machine, run)
+    assert len(run.err.splitlines()) == 1
+
+
 def test_a_window_that_closes_while_storage_hangs_loses_nothing(machine):
     run = record_loop(machine, "--duration", "2s", env=preload(machine, "storage"))
     machine.set("storage-hangs")
