@@ -72,7 +72,9 @@ static bool count_rank(const struct roster_entry *entry, void *context)
 	add_windows(c, entry);
 	if (!(c->final || in_window || behind) || !roster_is_live(entry, c->now_ns))
 		return true;
-	if (c->final || (in_window && entry->working))
+	/* One that is closing votes in a moment, and until then its part would read as cut short.
+	 */
+	if (c->final || (in_window && (entry->working || entry->phase == PHASE_CLOSING)))
 		c->busy = true;
 	else
 		c->slow = true;

@@ -118,10 +118,14 @@ static void check_space(struct keeper *k, const struct roster_entry *entry,
 
 static void watch_others(struct keeper *k, const struct roster_entry *entry)
 {
-	if (entry->rank >= 0 && entry->phase == PHASE_OPEN && !entry->working &&
-	    entry->window != k->window_over &&
-	    election_window_is_over(k->setup.place.job_folder, entry))
-		k->window_over = entry->window;
+	bool idle = (entry->phase == PHASE_OPEN && !entry->working) ||
+		    (entry->phase == PHASE_DELAYED && entry->left_ns < 0);
+	struct roster_entry awaited = *entry;
+
+	awaited.window += entry->phase == PHASE_DELAYED;
+	if (entry->rank >= 0 && idle && awaited.window != k->window_over &&
+	    election_window_is_over(k->setup.place.job_folder, &awaited))
+		k->window_over = awaited.window;
 }
 
 static void say_lines(struct keeper *k, struct orders *orders)

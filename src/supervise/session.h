@@ -80,6 +80,7 @@ struct window {
 	bool unused;	  /* it closed with the other ranks', before this one had a GPU */
 	int64_t start_ns; /* on the stream's clock */
 	int64_t first_work_ns, first_limit_ns; /* 0: not yet */
+	int64_t others_done_ns; /* when this rank, still without work, heard so; or 0 */
 	int64_t launches_of_the_departed;
 	int64_t worked_windows;
 	enum cause cause;

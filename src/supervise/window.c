@@ -13,6 +13,8 @@
 #define LONG_DECODE_NS (2 * NS_PER_S)
 #define AGENT_START_NS (5 * NS_PER_S)	/* then `start` says who has not answered */
 #define LAST_TO_LIMIT_NS (5 * NS_PER_S) /* for a process that has a GPU but launches nothing */
+#define FIRST_LAUNCH_NS \
+	(3 * NS_PER_S) /* after that of the other ranks; below the election's wait */
 
 static void enter(struct session *s, enum step step)
 {
@@ -156,29 +158,55 @@ static bool all_reached_limit(struct session *s)
 	       (!idle || s->now_ns - w->first_limit_ns > LAST_TO_LIMIT_NS);
 }
 
-/*
- * A duration never starts in a rank without a GPU, which therefore follows the others. One that has
- * a GPU waits for its first launch, and one that came late gets as long as the duration to take
- * one.
- */
-static bool follows_other_ranks(const struct session *s)
+static bool has_gpu(const struct session *s)
 {
-	const struct window *w = &s->window;
-
 	vec_each (a, &s->agents) {
 		if (a->gpus)
-			return false;
+			return true;
 	}
-	return w->wish.duration_ns && !w->first_work_ns && s->news.window_over == w->number &&
-	       s->now_ns >= later(w->step_ns, w->wish.duration_ns);
+	return false;
+}
+
+/*
+ * A duration never starts in a rank that launches nothing, which therefore follows the others. One
+ * that came late gets as long as the duration to begin, and one that has a GPU may be about to.
+ */
+static bool follows_other_ranks(struct session *s)
+{
+	struct window *w = &s->window;
+	int64_t duration_ns = w->wish.duration_ns;
+
+	if (!duration_ns || w->first_work_ns || s->news.window_over != w->number)
+		return false;
+	if (!w->others_done_ns)
+		w->others_done_ns = s->now_ns;
+	if (has_gpu(s) && s->now_ns - w->others_done_ns < FIRST_LAUNCH_NS - duration_ns)
+		return false;
+	return s->now_ns >= later(w->step_ns, duration_ns);
+}
+
+/* Nor does --delay ever start in a rank without a GPU. */
+static bool waits_in_vain(const struct session *s)
+{
+	const struct plan *plan = s->plan;
+
+	return s->delaying && !s->first_gpu_ns && plan->wish.duration_ns &&
+	       s->news.window_over == s->window.number + 1 &&
+	       s->now_ns >= later(later(s->started_ns, plan->delay_ns), plan->wish.duration_ns);
 }
 
 static void close_unused(struct session *s)
 {
-	s->window.unused = true;
+	s->window.unused = !has_gpu(s);
 	window_close(s, CAUSE_ASKED, "its duration of %s was over on the ranks that use a GPU",
 		     units_time((double)s->window.wish.duration_ns).text);
-	if (s->plan->kill)
+	if (!s->window.unused)
+		journal_warn(
+			s,
+			"rank %d had a GPU, but no launch to record before window %d was over on "
+			"the other ranks",
+			s->placement.rank, s->window.number);
+	else if (s->plan->kill)
 		journal_warn(s, "rank %d had used no GPU when --kill ended it", s->placement.rank);
 }
 
@@ -217,6 +245,11 @@ static void open_if_due(struct session *s)
 	int64_t deadline_ns = window_deadline_ns(s);
 	bool asked = false;
 
+	if (waits_in_vain(s)) {
+		window_open(s, 0, NULL);
+		close_unused(s);
+		return;
+	}
 	vec_each (a, &s->agents)
 		asked |= a->wants_profiling;
 	if (s->held_shut || !(asked || (deadline_ns && s->now_ns >= deadline_ns)))

@@ -164,7 +164,7 @@ def test_a_late_rank_does_not_wipe_a_shared_log(machine):
 def test_a_rank_without_gpu_work_does_not_block_the_next_window(machine):
     steps = ["if PMI_RANK=1", "context", "touch held", "wait end", "exit 0", "end"]
     steps += loop("wait held")
-    ranks = launch(machine, 2, "-o run --duration 0.2s", steps)
+    ranks = launch(machine, 2, "-o run --launch-count 5", steps)
     machine.wait_file("up")
     wait_for(lambda: [p["state"] for p in status(machine)] == ["paused", "recording"])
     assert "window 2 is open on 2 ranks" in machine.gputap("start", "run").err
@@ -191,19 +191,39 @@ def test_a_rank_without_a_gpu_closes_its_window_with_the_others(machine):
     assert "missing" not in said
 
 
+@pytest.mark.parametrize("options", ["", "--delay 0.1s"])
+@pytest.mark.parametrize("context", [[], ["context"]])
+def test_a_coordinator_does_not_hold_back_the_summary(machine, options, context):
+    steps = ["if PMI_RANK=0", *context, "end", *together(2)]
+    steps += ["if PMI_RANK=0", "wait end", "exit 0", "end", *loop()]
+    ranks = launch(machine, 2, f"-o run --duration 0.2s {options}", steps)
+    machine.wait_file("up")
+    wait_for(lambda: sum(summaries(rank.err) for rank in ranks), "the summary")
+    assert [p["window"] for p in wait_state(machine, "paused", ranks=2)] == [1, 1]
+    wait_for(lambda: not machine.counter_owner(), "free counters")
+    health = machine.report("run")["health"]
+    assert health["complete"]
+    assert ("rank 0 had a GPU, but no launch" in str(health)) == bool(context)
+    machine.touch("end")
+    assert summaries(finish(ranks)) == 1
+
+
 def test_a_slow_rank_gets_its_duration_or_is_named(machine):
     steps = ["if PMI_RANK=1", "context", "end", *together(3)]
     steps += ["if PMI_RANK=1", "wait go1", "end", "if PMI_RANK=2", "wait go2", "end", *loop()]
     ranks = launch(machine, 3, "-o run --duration 0.2s", steps)
     machine.wait_file("up")
-    wait_for(lambda: [p["state"] for p in status(machine)] == ["paused", "recording", "paused"])
+    wait_for(lambda: [p["state"] for p in status(machine)][::2] == ["paused", "paused"])
     machine.touch("go1")
-    assert [p["launches"] > 0 for p in wait_state(machine, "paused", 3)] == [True, True, False]
+    first, second, third = (p["launches"] > 0 for p in wait_state(machine, "paused", 3))
+    assert first and not third
     machine.touch("go2")
     wait_said(ranks[2], "rank 2 is missing from window 1")
     machine.touch("end")
     finish(ranks)
-    assert "rank 2 is missing from window 1" in str(machine.report("run")["health"])
+    health = str(machine.report("run")["health"])
+    assert "rank 2 is missing from window 1" in health
+    assert second or "rank 1 had a GPU, but no launch" in health
 
 
 def test_ranks_that_share_a_name_with_a_variable_speak_once(machine):
