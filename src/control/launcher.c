@@ -142,7 +142,8 @@ static void name_job(struct placement *out, const struct launcher *l)
 	}
 	if (number_of("SLURM_RESTART_COUNT") > 0)
 		append(out, "-restart", text_of("SLURM_RESTART_COUNT"));
-	if (!has_id || strncmp(l->name, "torch", strlen("torch")) == 0) {
+	out->job_repeats = !has_id || strncmp(l->name, "torch", strlen("torch")) == 0;
+	if (out->job_repeats) {
 		snprintf(size, sizeof(size), "%d", out->world_size);
 		append(out, "-n", size);
 	}

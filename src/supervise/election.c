@@ -1,8 +1,6 @@
 #include "supervise/election.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,16 +10,15 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
-#include "recording/layout.h"
+#include "supervise/marks.h"
 
 #define WAIT_FOR_ABSENT_NS (3 * NS_PER_S) /* from this rank's start */
 #define WAIT_FOR_SLOW_NS (5 * NS_PER_S)	  /* for a rank whose GPU has had no work yet */
 #define WAIT_AFTER_FAILURE_NS (2 * NS_PER_S)
 #define WAIT_FOR_PRINTER_NS (10 * NS_PER_S)
 
-#define FINAL_MARK "summary-final"
-#define FINISHED_MARK "summary-finished"
-#define CLOSED_MARK "closed-%lld" /* spares ranks that wait for it the reading of every entry */
+#define MARK_FINISHED "summary-finished"
+#define MARK_CLOSED "closed-%lld" /* spares ranks that wait for it the reading of every entry */
 
 struct count {
 	const struct roster_entry *own;
@@ -30,27 +27,6 @@ struct count {
 	bool busy, slow;
 	int64_t worked_windows, most_worked_windows, last_window;
 };
-
-static int open_mark(const char *job_folder, const char *name, int flags)
-{
-	char path[PATH_MAX];
-	int fd;
-
-	if (snprintf(path, sizeof(path), "%s/%s" LAYOUT_STATE_SUFFIX, job_folder, name) >= PATH_MAX)
-		return -ENAMETOOLONG;
-	fd = open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
-	return fd < 0 ? -errno : (close(fd), 0);
-}
-
-static bool has_mark(const char *job_folder, const char *name)
-{
-	return open_mark(job_folder, name, O_RDONLY) == 0;
-}
-
-static bool win_mark(const char *job_folder, const char *name)
-{
-	return open_mark(job_folder, name, O_WRONLY | O_CREAT | O_EXCL) != -EEXIST;
-}
 
 static void add_windows(struct count *c, const struct roster_entry *entry)
 {
@@ -98,14 +74,14 @@ static enum outcome claim_summary(const char *job_folder, const struct count *c)
 {
 	char name[64];
 
-	if (c->final && !win_mark(job_folder, FINAL_MARK))
+	if (c->final && !mark_set(job_folder, MARK_FINAL))
 		return OUTCOME_NOT_MINE;
 	if (c->final && c->last_window == 0)
 		return OUTCOME_NO_WINDOW;
 	if (c->final && c->most_worked_windows > 1)
 		return OUTCOME_PRINT;
 	snprintf(name, sizeof(name), "summary-%lld", (long long)c->worked_windows);
-	if (win_mark(job_folder, name))
+	if (mark_set(job_folder, name))
 		return OUTCOME_PRINT;
 	return c->final ? OUTCOME_PRINTED : OUTCOME_NOT_MINE;
 }
@@ -118,11 +94,11 @@ static enum outcome decide(const char *job_folder, const struct roster_entry *ow
 	char name[64];
 	int present;
 
-	if (ballot->final && has_mark(job_folder, FINAL_MARK))
+	if (ballot->final && mark_exists(job_folder, MARK_FINAL))
 		return OUTCOME_NOT_MINE;
-	snprintf(name, sizeof(name), CLOSED_MARK, (long long)ballot->timed_window);
+	snprintf(name, sizeof(name), MARK_CLOSED, (long long)ballot->timed_window);
 	if (ballot->timed_window && own->rank >= 0)
-		(void)win_mark(job_folder, name);
+		(void)mark_set(job_folder, name);
 	present = count_ranks(job_folder, &c);
 	if (c.busy)
 		return OUTCOME_NOT_MINE;
@@ -142,9 +118,9 @@ enum outcome election_hold(const char *job_folder, const struct roster_entry *ow
 
 	if (outcome != OUTCOME_NOT_MINE || !ballot->failed)
 		return outcome;
-	if (has_mark(job_folder, FINISHED_MARK))
+	if (mark_exists(job_folder, MARK_FINISHED))
 		return OUTCOME_ELSEWHERE;
-	if (has_mark(job_folder, FINAL_MARK))
+	if (mark_exists(job_folder, MARK_FINAL))
 		return waited_ns < WAIT_FOR_PRINTER_NS ? OUTCOME_OPEN : outcome;
 	return waited_ns < WAIT_AFTER_FAILURE_NS ? OUTCOME_OPEN : outcome;
 }
@@ -158,13 +134,13 @@ bool election_window_is_over(const char *job_folder, const struct roster_entry *
 
 	if (fd >= 0)
 		close(fd);
-	snprintf(name, sizeof(name), CLOSED_MARK, (long long)own->window);
-	return has_mark(job_folder, name) && count_ranks(job_folder, &c) > 0 && !c.busy;
+	snprintf(name, sizeof(name), MARK_CLOSED, (long long)own->window);
+	return mark_exists(job_folder, name) && count_ranks(job_folder, &c) > 0 && !c.busy;
 }
 
 void election_finish(const char *job_folder)
 {
-	(void)win_mark(job_folder, FINISHED_MARK);
+	(void)mark_set(job_folder, MARK_FINISHED);
 }
 
 bool election_first_to_say(const char *job_folder, const char *text)
@@ -173,5 +149,5 @@ bool election_first_to_say(const char *job_folder, const char *text)
 
 	snprintf(name, sizeof(name), "said-%016llx",
 		 (unsigned long long)XXH3_64bits(text, strlen(text)));
-	return win_mark(job_folder, name);
+	return mark_set(job_folder, name);
 }

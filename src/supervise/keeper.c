@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/thread.h"
+#include "supervise/marks.h"
 #include "supervise/space.h"
 #include "supervise/voice.h"
 
@@ -43,7 +44,7 @@ struct keeper {
 
 	/* The thread's own. */
 	int64_t serial, written_ns, control_offset, window_over;
-	bool has_read_control, has_complained;
+	bool has_read_control, has_complained, has_twin;
 	struct space job_space, disk_space;
 };
 
@@ -87,6 +88,9 @@ static void write_entry(struct keeper *k, struct orders *orders, int64_t now_ns)
 	orders->entry.serial = k->serial++;
 	(void)roster_write(k->setup.place.job_folder, &orders->entry);
 	k->written_ns = now_ns;
+	/* No more often than this, for the file server's sake. */
+	if (orders->entry.rank >= 0 && !k->has_twin)
+		k->has_twin = mark_exists(k->setup.place.job_folder, MARK_TWIN);
 }
 
 /* Ranks take turns to add up the job, and the one that finds it full stops them all. */
@@ -166,6 +170,7 @@ static void hand_over(struct keeper *k, const struct orders *done, const struct 
 	k->news.lost |= news->lost;
 	k->news.disk_full = news->disk_full;
 	k->news.too_big = news->too_big;
+	k->news.has_twin = k->has_twin;
 	k->news.window_over = k->window_over;
 	if (decided) {
 		k->news.outcome = news->outcome;

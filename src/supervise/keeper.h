@@ -24,6 +24,7 @@ struct keeper_news {
 	bool lost;	/* the job's folder is gone, for good */
 	bool disk_full; /* nearly; these two are looked at only in a window */
 	bool too_big;
+	bool has_twin;	      /* as in struct place, but it came later */
 	int64_t window_over;  /* the last that other ranks have closed while this had no work */
 	int64_t stalled_ns;   /* how long the present round of file calls has taken */
 	bool settled;	      /* all that it was asked to do is done */

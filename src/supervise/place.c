@@ -13,6 +13,7 @@
 #include "control/command.h"
 #include "control/roster.h"
 #include "recording/layout.h"
+#include "supervise/marks.h"
 
 #define ID_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 #define LATEST_ARRIVAL_NS (60 * NS_PER_S) /* after the last sign of life from another rank */
@@ -52,8 +53,8 @@ static bool is_own_folder(const char *path)
 }
 
 struct life {
-	int rank;
-	int64_t since_ns;
+	const struct place *place;
+	int64_t now_ns; /* on the file server's clock */
 	bool others, recent;
 };
 
@@ -61,9 +62,11 @@ static bool look_for_life(const struct roster_entry *entry, void *context)
 {
 	struct life *life = context;
 
-	if (entry->rank != life->rank) {
+	if (entry->rank != life->place->rank) {
 		life->others = true;
-		life->recent = entry->written_ns >= life->since_ns;
+		life->recent = entry->written_ns >= life->now_ns - LATEST_ARRIVAL_NS &&
+			       (!life->place->id_repeats || entry->phase == PHASE_ENDED ||
+				roster_is_live(entry, life->now_ns));
 	}
 	return !life->recent;
 }
@@ -74,12 +77,28 @@ static bool look_for_life(const struct roster_entry *entry, void *context)
  */
 static bool is_earlier_job(const struct place *place, long repeat, const struct roster_entry *own)
 {
-	struct life life = { .rank = place->rank, .since_ns = own->written_ns - LATEST_ARRIVAL_NS };
+	struct life life = { .place = place, .now_ns = own->written_ns };
 
 	if (find_repeat(place, repeat + 1) && !command_file_exists(place->job_folder))
 		return true;
+	if (place->id_repeats && mark_exists(place->job_folder, MARK_FINAL))
+		return true;
 	roster_each(place->job_folder, look_for_life, &life, NULL);
 	return life.others && !life.recent;
+}
+
+/* Of two jobs with one id that run at once, each rank joins the first that still has room for it.
+ */
+static void look_for_twin(struct place *place)
+{
+	struct roster_entry holder;
+
+	if (place->rank >= 0 && roster_read(place->job_folder, place->rank, &holder) == 0 &&
+	    holder.phase != PHASE_ENDED &&
+	    roster_is_live(&holder, command_file_now_ns(place->job_folder))) {
+		place->has_twin = true;
+		(void)mark_set(place->job_folder, MARK_TWIN);
+	}
 }
 
 /* -EEXIST: try the next repeat. */
@@ -102,6 +121,8 @@ static int try_repeat(struct place *place, long repeat, struct error *err)
 	    !realpath(path, place->job_folder))
 		return -EEXIST;
 	rc = roster_claim(place->job_folder, place->rank, err);
+	if (rc == -EEXIST)
+		look_for_twin(place);
 	if (rc < 0)
 		return rc == -ENOENT || rc == -ESTALE ? -EEXIST : rc;
 	/* Compared with a file of our own, since some servers give all of ours another owner. */

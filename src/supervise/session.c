@@ -137,6 +137,12 @@ static void handle_storage(struct session *s)
 		window_close(s, CAUSE_TROUBLE, "the disk is nearly full");
 	if (s->news.too_big)
 		window_close(s, CAUSE_TROUBLE, "the recording reached --max-size");
+	if ((s->place.has_twin || s->news.has_twin) && s->placement.world_size != 1)
+		journal_warn(
+			s,
+			"two jobs with the id %s ran at once into one recording, and their ranks "
+			"may be mixed; give each an -o of its own",
+			s->place.id);
 	if (s->news.stalled_ns > STALL_NS && !s->ended)
 		journal_say(s,
 			    "the storage of %s does not answer; the program goes on, and records "

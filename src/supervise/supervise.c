@@ -146,7 +146,10 @@ static int name_log(const char *pattern, const struct naming *values, struct ent
 static int make_files(struct session *s, struct start *start, struct error *err)
 {
 	const struct naming values = { s->entry.host, s->pid, s->placement.rank };
-	struct entrance e = { .place.rank = s->placement.rank, .entry = s->entry, .log_fd = -1 };
+	struct entrance e = { .place = { .rank = s->placement.rank,
+					 .id_repeats = s->placement.job_repeats },
+			      .entry = s->entry,
+			      .log_fd = -1 };
 	int rc = 0;
 
 	name_job(s, start->injection.nested, e.place.id, sizeof(e.place.id));

@@ -55,16 +55,48 @@ def test_launches_with_one_id_are_not_mixed(machine, force):
         report = machine.report("run")
         assert launches(report) == {"work": 6 * count}
         assert recorded_ranks(report) == list(range(6))
+        assert "mixed" not in str(report["health"])
         total = report["totals"]["dram_read_bytes"]["total"]
         assert total == pytest.approx(6e6 * count, rel=1e-3)  # one GPU's samples, counted once
 
 
 def test_a_job_that_ended_long_ago_is_not_joined(machine):
+    machine.env["PMI_JOBID"] = "7"
     finish(launch(machine, 2, "-o run", [WORK], ranks=[0]))
     for path in jobs(machine)[0].iterdir():
         os.utime(path, (1, 1))
     finish(launch(machine, 2, "-o run", [*together(2), WORK]))
     assert [recorded_ranks(machine.report(job)) for job in jobs(machine)] == [[0], [0, 1]]
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_the_next_launch_does_not_fill_the_gaps_of_the_last(machine, killed):
+    [first] = launch(machine, 2, "-o run", loop(), ranks=[0])
+    machine.wait_file("up")
+    if killed:
+        wait_for(lambda: launches(machine.report("run")), "launches on storage")
+        os.killpg(first.pid, signal.SIGKILL)
+    machine.touch("end")
+    first.wait()
+    steps = [*together(2), WORK]
+    ranks = launch(machine, 2, "-o run", steps, ranks=[1])
+    machine.wait_file("at1")
+    said = finish(ranks + launch(machine, 2, "-o run", steps, ranks=[0]))
+    assert [recorded_ranks(machine.report(job)) for job in jobs(machine)] == [[0], [0, 1]]
+    assert "mixed" not in said
+
+
+def test_two_jobs_at_once_with_one_id_are_both_warned(machine):
+    ranks = []
+    for job, rank in (("a", 0), ("b", 1), ("b", 0), ("a", 1)):
+        steps = [WORK, f"touch {job}{rank}", "wait end"]
+        ranks += launch(machine, 2, "-o run", steps, ranks=[rank])
+        machine.wait_file(f"{job}{rank}")
+    wait_for(lambda: sum(rank.err.count("may be mixed") for rank in ranks) == 2, "both warnings")
+    machine.touch("end")
+    finish(ranks)
+    healths = [str(machine.report(job)["health"]) for job in jobs(machine)]
+    assert ["may be mixed" in health for health in healths] == [True, True]
 
 
 def test_ranks_agree_on_a_default_name_and_warn_once(machine):
@@ -228,7 +260,7 @@ def test_a_slow_rank_gets_its_duration_or_is_named(machine):
 
 def test_ranks_that_share_a_name_with_a_variable_speak_once(machine):
     machine.env["BATCH"] = "7"
-    ranks = launch(machine, 3, "-o run.%q{BATCH} -m flop_count_sp", [WORK])
+    ranks = launch(machine, 3, "-o run.%q{BATCH} -m flop_count_sp", [*together(3), WORK])
     assert "".join(rank.finish().err for rank in ranks).count("gputap: flop_count_sp") == 1
 
 
