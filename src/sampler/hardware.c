@@ -48,12 +48,29 @@ static void set_environment(struct hardware *hw, bool show_all)
 		setenv("CUDA_VISIBLE_DEVICES", hw->gpu, 1);
 }
 
+static int nvml_index_of(const char *gpu)
+{
+	char id[96], name[96];
+
+	for (int i = 0; i < nvml_gpu_count(); i++) {
+		struct nvml_gpu *candidate = nvml_gpu_at(i);
+
+		if (!candidate)
+			continue;
+		nvml_describe(candidate, id, sizeof(id), name, sizeof(name));
+		if (strcmp(id, gpu) == 0)
+			return i;
+	}
+	return -1;
+}
+
 static void *find_in_nvml(void *context)
 {
 	struct hardware *hw = context;
 
 	if (nvml_start(NULL) == 0)
 		hw->nvml = nvml_find(hw->gpu);
+	hw->machine_index = hw->nvml ? nvml_index_of(hw->gpu) : -1;
 	return NULL;
 }
 

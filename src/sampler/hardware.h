@@ -15,6 +15,7 @@ struct hardware {
 	struct cuda_device device; /* as much of it as could be learnt */
 	char chip[32];
 	struct nvml_gpu *nvml; /* or NULL */
+	int machine_index; /* as nvidia-smi numbers it, or -1; CUDA may show us this GPU alone */
 	struct perf_library cupti;
 	bool environment_set, described, ready;
 };

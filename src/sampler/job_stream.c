@@ -79,6 +79,7 @@ static void add_window(struct job_stream *job, int64_t end_ns, const char *reaso
 static void add_description(struct job_stream *job)
 {
 	const struct hardware *hw = job->hardware;
+	struct device_record device = hw->device.record;
 	char driver[96];
 	const struct fact_record facts[] = {
 		{ "gputap_version", GPUTAP_VERSION },
@@ -91,7 +92,8 @@ static void add_description(struct job_stream *job)
 	for (size_t i = 0; i < ARRAY_SIZE(facts); i++)
 		if (*facts[i].value)
 			batch_add(&job->notes, RECORD_FACT, &facts[i]);
-	batch_add(&job->notes, RECORD_DEVICE, &hw->device.record);
+	device.index = hw->machine_index;
+	batch_add(&job->notes, RECORD_DEVICE, &device);
 }
 
 static int64_t first_start_ns(const struct job_stream *job, const struct lane *lane)

@@ -273,6 +273,18 @@ def test_only_the_gpu_in_use_is_sampled_however_it_is_numbered(make_machine, cup
     assert ("can sample the wrong GPU" in said) == (cupti == "12.6")
 
 
+@pytest.mark.parametrize("options", [[], ["--counters-only"]])
+def test_gpus_keep_their_numbers_in_the_report(make_machine, options):
+    machine = make_machine(gpus=4)
+    steps = ["device 1", COPIES, "device 3", COPIES, "until stop", COPIES, "sync", "end"]
+    process = machine.start("gputap", "-o", "run", *options, *machine.program(*steps))
+    wait_for(lambda: len({row["gpu"] for row in stream(machine)["device"]}) == 2, "two samplers")
+    machine.touch("stop")
+    process.finish()
+    labels = {gpu["uuid"]: gpu["gpu"] for gpu in machine.report("run")["gpus"]}
+    assert labels == {machine.uuids[1]: "1", machine.uuids[3]: "3"}
+
+
 @pytest.mark.parametrize("pid_offset", [0, 100000])
 def test_ranks_share_one_stream_that_outlives_the_first(machine, pid_offset):
     machine.set("pid-offset", pid_offset)
