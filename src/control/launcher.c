@@ -16,6 +16,7 @@ struct launcher {
 	const char *size[3];
 	const char *job[4];
 	const char *needs; /* without this one, `rank` means something else */
+	bool uses_ssh;	   /* outside Slurm; then only ranks beside it have the allocation's id */
 };
 
 /* Innermost first, as they nest in practice. */
@@ -30,12 +31,14 @@ static const struct launcher launchers[] = {
 	  .rank = "OMPI_COMM_WORLD_RANK",
 	  .local = { "OMPI_COMM_WORLD_LOCAL_RANK" },
 	  .size = { "OMPI_COMM_WORLD_SIZE" },
-	  .job = { "PMIX_NAMESPACE" } },
+	  .job = { "PMIX_NAMESPACE" },
+	  .uses_ssh = true },
 	{ .name = "mvapich",
 	  .rank = "MV2_COMM_WORLD_RANK",
 	  .local = { "MV2_COMM_WORLD_LOCAL_RANK" },
 	  .size = { "MV2_COMM_WORLD_SIZE" },
-	  .job = { "MPIRUN_ID" } },
+	  .job = { "MPIRUN_ID" },
+	  .uses_ssh = true },
 	{ .name = "pals",
 	  .rank = "PALS_RANKID",
 	  .local = { "PALS_LOCAL_RANKID" },
@@ -71,9 +74,6 @@ static const struct launcher torch_variables = {
 	.job = { "MASTER_ADDR", "MASTER_PORT" },
 	.needs = "WORLD_SIZE",
 };
-
-/* The allocation that a launcher runs in. */
-static const char *const allocation[] = { "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID" };
 
 static const char *text_of(const char *variable)
 {
@@ -134,8 +134,11 @@ static void name_job(struct placement *out, const struct launcher *l)
 	char size[16];
 
 	append(out, "", l->name);
-	for (size_t i = 0; i < ARRAY_SIZE(allocation); i++)
-		append(out, "-", text_of(allocation[i]));
+	append(out, "-", text_of("SLURM_JOB_ID"));
+	if (!l->uses_ssh) {
+		append(out, "-", text_of("PBS_JOBID"));
+		append(out, "-", text_of("LSB_JOBID"));
+	}
 	for (const char *const *variable = l->job; *variable; variable++) {
 		append(out, "-", text_of(*variable));
 		has_id |= text_of(*variable) != NULL;

@@ -109,6 +109,16 @@ def test_ranks_agree_on_a_default_name_and_warn_once(machine):
     assert any("permission" in line.lower() for line in messages)
 
 
+@pytest.mark.parametrize("allocation", ["PBS_JOBID", "LSB_JOBID"])
+def test_ranks_that_mpirun_starts_by_ssh_join_the_job(machine, allocation):
+    job = {"OMPI_COMM_WORLD_SIZE": "2", "PMIX_NAMESPACE": "991"}
+    local = {**job, "OMPI_COMM_WORLD_RANK": "0", allocation: "12"}
+    remote = {**job, "OMPI_COMM_WORLD_RANK": "1"}
+    finish([machine.start(GPUTAP, *machine.program(WORK), env=env) for env in (local, remote)])
+    [recording] = machine.dir.glob("gputap-*")
+    assert recorded_ranks(machine.report(recording)) == [0, 1]
+
+
 def test_ranks_that_are_left_out_run_untouched(machine):
     steps = [*together(4), "getenv CUDA_INJECTION64_PATH", WORK]
     runs = launch(machine, 4, "-o run --ranks 0,2-2", steps)
