@@ -125,6 +125,9 @@ static bool names_launcher(char *const *words, bool must_be_remote)
 			if (strcmp(basename(*words), launchers[i].name) == 0)
 				return launchers[i].remote || !must_be_remote;
 		}
+		/* The rest is the script's own, as in `train.py --strategy deepspeed`. */
+		if (fnmatch("*.py", *words, 0) == 0)
+			break;
 	}
 	return false;
 }

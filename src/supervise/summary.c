@@ -117,8 +117,8 @@ static void accept_outcome(struct session *s, enum outcome outcome)
 		summary->final_is_mine = summary->present.final;
 		introduce(s, outcome);
 	} else if (summary->present.final && s->status != 0 && s->expected_ranks > 1) {
-		journal_inform(s, "a rank failed; if no summary is printed, see 'gputap report %s'",
-			       s->place.recording);
+		journal_inform(s, "%sif no summary is printed, see 'gputap report %s'",
+			       s->killed_ns ? "" : "a rank failed; ", s->place.recording);
 	}
 }
 

@@ -58,6 +58,31 @@ static bool is_left_out(struct session *s)
 	return !s->filters_agents && !selection_has_rank(plan->ranks, s->placement.rank);
 }
 
+/* Said by one rank, where that can know that all the others are left out too. */
+static void tell_if_all_are_left_out(const struct session *s)
+{
+	const struct plan *plan = s->plan;
+	int size = s->placement.world_size;
+	bool has_ranks = s->filters_agents || size == 0;
+	char line[512];
+
+	if (s->placement.rank > 0)
+		return;
+	for (int rank = 0; rank < MIN(size, LAYOUT_MAX_STREAMS) && !has_ranks; rank++)
+		has_ranks = selection_has_rank(plan->ranks, rank);
+	if (!has_ranks && size <= LAYOUT_MAX_STREAMS)
+		snprintf(line, sizeof(line),
+			 "nothing is recorded: the job's ranks are 0 to %d, and --ranks is %.200s",
+			 size - 1, plan->ranks);
+	else if (s->placement.rank < 0 || size == 1)
+		snprintf(line, sizeof(line),
+			 "nothing is recorded on this host: it is %s, and --hosts is %.200s",
+			 s->entry.host, plan->hosts);
+	else
+		return;
+	plan->say(line);
+}
+
 static int count_expected_ranks(const struct session *s)
 {
 	int count = 0;
@@ -337,6 +362,7 @@ int supervise(const struct plan *plan, int *status, struct error *err)
 					  .exit_status = -1 };
 	roster_describe_host(&s->entry);
 	if (is_left_out(s)) {
+		tell_if_all_are_left_out(s);
 		if (!plan->program)
 			return 0;
 		execvp(plan->program[0], plan->program);

@@ -132,6 +132,19 @@ def test_ranks_that_are_left_out_run_untouched(machine):
     assert not (machine.dir / "none").exists()
 
 
+def test_a_choice_that_leaves_out_everything_is_named_once(machine):
+    [line] = finish(launch(machine, 2, "-o run --ranks 2-3", [WORK])).splitlines()
+    assert "the job's ranks are 0 to 1" in line
+    alone = machine.gputap("-o", "run", "--hosts", "elsewhere", *machine.program("print ran"))
+    assert "--hosts is elsewhere" in alone.err and alone.out == "ran\n"
+    assert not (machine.dir / "run").exists()
+
+
+def test_an_argument_of_a_script_is_no_launcher(machine):
+    script = ["sh", "-c", 'echo "$CUDA_INJECTION64_PATH"', "train.py", "--strategy", "deepspeed"]
+    assert machine.gputap("--ranks", "0", *script, env=rank_env(1, 2)).out == "\n"
+
+
 def test_one_rank_alone_under_gputap(machine):
     assert summaries(finish(launch(machine, 8, "-o run", [WORK], ranks=[5]))) == 1
     report = machine.report("run")
