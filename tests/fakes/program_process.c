@@ -82,6 +82,21 @@ static void run_threads(struct runner *runner, const struct step *step)
 	free(threads);
 }
 
+/*
+ * A child may inherit a lock of AddressSanitizer's allocator from a thread that it does not have.
+ * The leak check at exit takes them all, and would hang.
+ */
+static bool forked_from_threads;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void);
+
+int __lsan_is_turned_off(void)
+{
+	return forked_from_threads;
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
 static void run_fork(struct runner *runner, const struct step *step)
 {
 	bool had_cuda = fake_driver.initialized;
@@ -89,6 +104,7 @@ static void run_fork(struct runner *runner, const struct step *step)
 	int status = -1;
 
 	if (child == 0) {
+		forked_from_threads = had_cuda;
 		run_block(runner, step);
 		if (!had_cuda)
 			synchronize_all();
@@ -111,6 +127,7 @@ static void run_daemonize(struct runner *runner, const struct step *step)
 {
 	if (fork())
 		exit(0);
+	forked_from_threads = fake_driver.initialized;
 	setsid();
 	if (fork())
 		_exit(0);
