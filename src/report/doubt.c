@@ -179,17 +179,31 @@ int doubt_find(struct doubt *d, const struct job *job, int gpu)
 	return f.failed ? -ENOMEM : 0;
 }
 
-static bool touches(struct spans *spans, int64_t start_ns, int64_t end_ns)
+int doubt_add_shared(struct doubt *d, const struct spans *more)
 {
-	while (spans->reached < spans->list.n && spans->list.at[spans->reached].to_ns <= start_ns)
+	vec_each (span, &more->list)
+		if (vec_push(&d->shared.list, *span) < 0)
+			return -ENOMEM;
+	join(&d->shared);
+	d->untraced.reached = 0;
+	return 0;
+}
+
+bool spans_touch(struct spans *spans, struct span span)
+{
+	const struct span *at = spans->list.at;
+
+	while (spans->reached < spans->list.n && at[spans->reached].to_ns <= span.from_ns)
 		spans->reached++;
-	return spans->reached < spans->list.n && spans->list.at[spans->reached].from_ns < end_ns;
+	return spans->reached < spans->list.n && at[spans->reached].from_ns < span.to_ns;
 }
 
 uint32_t doubt_flags(struct doubt *d, int64_t start_ns, int64_t end_ns)
 {
-	return (touches(&d->untraced, start_ns, end_ns) ? SAMPLE_UNTRACED : 0) |
-	       (touches(&d->shared, start_ns, end_ns) ? SAMPLE_SHARED : 0);
+	struct span span = { start_ns, end_ns };
+
+	return (spans_touch(&d->untraced, span) ? SAMPLE_UNTRACED : 0) |
+	       (spans_touch(&d->shared, span) ? SAMPLE_SHARED : 0);
 }
 
 void doubt_free(struct doubt *d)

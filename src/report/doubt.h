@@ -7,6 +7,9 @@ struct spans {
 	size_t reached;
 };
 
+/* Ask in order of time. */
+bool spans_touch(struct spans *spans, struct span span);
+
 /* Zeroed is empty. */
 struct doubt {
 	struct spans untraced, shared;
@@ -14,6 +17,9 @@ struct doubt {
 
 /* Starts afresh, with the damage that walks have found so far. 0 or -ENOMEM. */
 int doubt_find(struct doubt *d, const struct job *job, int gpu);
+
+/* Questions then start from the beginning again. 0 or -ENOMEM. */
+int doubt_add_shared(struct doubt *d, const struct spans *more);
 
 /* SAMPLE_UNTRACED and SAMPLE_SHARED for one sample; ask in order of time. */
 uint32_t doubt_flags(struct doubt *d, int64_t start_ns, int64_t end_ns);

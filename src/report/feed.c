@@ -13,6 +13,15 @@
 /* Under rotation no real counter is in every sample, so this one tells what any sample covered. */
 static const struct counter_record sample_mark = { "sampled", "", COUNTER_GAUGE, "" };
 
+static int survey_sample(struct feed *f, const struct walk_item *sample)
+{
+	if (sample->run->source == SOURCE_NVML)
+		return readings_add(&f->readings, sample);
+	if (sample->run->source == SOURCE_PM && strays_add_sample(&f->strays, sample) < 0)
+		return -ENOMEM;
+	return silence_add_sample(&f->survey, sample);
+}
+
 static int survey_samples(struct feed *f, struct error *err)
 {
 	struct walk_query query = feed_query(f, RECORD_SAMPLE);
@@ -21,8 +30,7 @@ static int survey_samples(struct feed *f, struct error *err)
 	int rc = walk_open(&w, f->job, &query, err);
 
 	while (rc >= 0 && (rc = walk_next(w, &sample, err)) > 0)
-		if (sample->run->source == SOURCE_NVML ? readings_add(&f->readings, sample)
-						       : silence_add_sample(&f->survey, sample))
+		if (survey_sample(f, sample) < 0)
 			rc = error_no_memory(err);
 	walk_close(w);
 	return rc == 0 && silence_end(&f->survey) < 0 ? error_no_memory(err) : rc;
@@ -42,6 +50,7 @@ int feed_open(struct feed *f, struct error *err)
 	if (!f->mended || !f->values || silence_begin(&f->survey, f->job) < 0 ||
 	    readings_begin(&f->readings, f->job) < 0)
 		return error_no_memory(err);
+	strays_begin(&f->strays, f->job);
 	return survey_samples(f, err);
 }
 
@@ -61,6 +70,7 @@ void feed_close(struct feed *f)
 	silence_free(&f->survey);
 	readings_free(&f->readings);
 	doubt_free(&f->doubt);
+	strays_free(&f->strays);
 	vec_free(&f->places);
 	free(f->mended);
 	free(f->values);
@@ -99,6 +109,8 @@ static int note_launch(struct feed *f, const struct walk_item *launch, struct la
 
 	if (label->is_kernel)
 		silence_add_kernel(&f->survey, launch->start_ns, launch->end_ns);
+	if (strays_add_launch(&f->strays, launch->start_ns, launch->end_ns) < 0)
+		return -ENOMEM;
 	if (start_ns < end_ns) {
 		f->figures.busy_ns += end_ns - start_ns;
 		f->busy_until_ns = end_ns;
@@ -121,13 +133,14 @@ static void report_progress(struct feed *f, int64_t time_ns)
 	f->reported = done;
 }
 
-static void finish_first_look(struct feed *f)
+static int finish_first_look(struct feed *f)
 {
 	silence_judge(&f->survey);
 	vec_each (silence, &f->survey.silences)
 		if (silence->span.from_ns < f->span.to_ns && silence->span.to_ns > f->span.from_ns)
 			f->figures.silent_ns += silence->kernel_ns;
 	f->has_seen_launches = true;
+	return strays_end(&f->strays);
 }
 
 static int fill_launches(void *context, struct timeline_launch *out, struct error *err)
@@ -155,8 +168,8 @@ static int fill_launches(void *context, struct timeline_launch *out, struct erro
 		if (!f->has_seen_launches && note_launch(f, item, label) < 0)
 			return error_no_memory(err);
 	}
-	if (rc == 0 && !f->has_seen_launches)
-		finish_first_look(f);
+	if (rc == 0 && !f->has_seen_launches && finish_first_look(f) < 0)
+		return error_no_memory(err);
 	if (count > 0)
 		report_progress(f, out[count - 1].start_ns);
 	return rc < 0 ? rc : count;
@@ -262,7 +275,12 @@ int feed_check(struct feed *f, struct error *err)
 		for (rc = rewind_launches(f, err); rc == 0 && count > 0;)
 			rc = next_launches(f, &launches, &count, err);
 	silence_rewind(&f->survey);
-	return rc == 0 && doubt_find(&f->doubt, f->job, f->gpu) < 0 ? error_no_memory(err) : rc;
+	if (rc < 0)
+		return rc;
+	if (doubt_find(&f->doubt, f->job, f->gpu) < 0 ||
+	    strays_judge(&f->strays, &f->doubt, f->span, &f->figures.stray_ns) < 0)
+		return error_no_memory(err);
+	return 0;
 }
 
 static int rewind_feed(void *context, bool samples, struct error *err)

@@ -4,6 +4,7 @@
 #include "report/labels.h"
 #include "report/prefetch.h"
 #include "report/silence.h"
+#include "report/strays.h"
 #include "report/summary.h"
 
 #define FEED_SAMPLES 256
@@ -33,6 +34,7 @@ struct feed {
 	struct prefetch *prefetch; /* its thread owns the launch walk, and all else until launches
 				      were seen */
 	struct doubt doubt;
+	struct strays strays;
 	bool has_seen_launches;
 	bool shares_labels; /* each_launch reads them during a pass */
 	int64_t busy_until_ns;

@@ -4,7 +4,7 @@
 #include "report/job.h"
 
 struct health {
-	bool complete;		/* no stream was cut short or damaged, and no rank is missing */
+	bool complete;		/* no stream is cut short, damaged or known to be missing */
 	bool may_lack_launches; /* beyond those counted here */
 	int64_t dropped_launches, untimed_launches;
 	int64_t damaged_chunks;

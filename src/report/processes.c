@@ -1,4 +1,6 @@
 /* processes.c: joins the streams of a supervisor and of agents into processes. */
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "report/assemble.h"
@@ -88,6 +90,35 @@ static int add_process(struct job *job, const struct member *first)
 	return vec_push(&job->processes, process);
 }
 
+/* A rank may well work without a GPU, so this is a note and no warning. */
+static int note_ranks_without_agent(struct job *job)
+{
+	const struct job_process *at = job->processes.at;
+	size_t with = 0, without = 0;
+	char text[200], more[48] = "";
+	const char *kept = text;
+	int64_t first = -1;
+
+	for (size_t i = 0; i < job->processes.n;) {
+		int64_t rank = at[i].rank;
+		bool used_cuda = false;
+
+		for (; i < job->processes.n && at[i].rank == rank; i++)
+			used_cuda |= at[i].used_cuda;
+		with += used_cuda;
+		if (rank >= 0 && !used_cuda && without++ == 0)
+			first = rank;
+	}
+	if (with == 0 || without == 0)
+		return 0;
+	if (without > 1)
+		snprintf(more, sizeof(more), " and %zu more", without - 1);
+	snprintf(text, sizeof(text),
+		 "Rank %" PRId64 "%s did not start CUDA, or not all agent.*.gtap files are here.",
+		 first, more);
+	return assemble_keep(job, &kept) < 0 ? -ENOMEM : vec_push(&job->notes, kept);
+}
+
 int assemble_processes(struct job *job, const struct scan *scans)
 {
 	VEC(struct member) members = { 0 };
@@ -113,5 +144,5 @@ int assemble_processes(struct job *job, const struct scan *scans)
 					  &scans[member->stream].rows);
 	}
 	vec_free(&members);
-	return rc;
+	return rc < 0 ? rc : note_ranks_without_agent(job);
 }

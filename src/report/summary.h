@@ -103,6 +103,7 @@ struct summary_gpu {
 	int64_t busy_ns;	      /* with at least one launch running */
 	double covered_ns;	      /* launches' time that its counters cover */
 	int64_t silent_ns;	      /* kernels' time in which its counters falsely read zero */
+	int64_t stray_ns;	      /* it worked, but no recorded launch ran */
 	struct summary_total *totals; /* for each counter */
 };
 

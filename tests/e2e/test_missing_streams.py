@@ -1,0 +1,104 @@
+"""A recording that lacks a whole file, or an import that lacks launches, must not pass as whole."""
+
+import shutil
+
+import pytest
+from harness import GPUTAP, ROOT
+from timelines import record
+
+READ = "dram_read_bytes"
+
+
+def remove(recording, pattern):
+    (path,) = recording.glob(f"job-*/{pattern}.gtap")
+    path.unlink()
+
+
+def record_ranks(machine, *steps_of_ranks):
+    runs = []
+    for rank, steps in enumerate(steps_of_ranks):
+        command = [GPUTAP, "-o", "run", *machine.program(f"touch at{rank}", *steps)]
+        size = str(len(steps_of_ranks))
+        runs.append(machine.start(*command, env={"PMI_RANK": str(rank), "PMI_SIZE": size}))
+    for run in runs:
+        run.finish()
+    health = machine.report("run")["health"]
+    assert (health["complete"], health["warnings"]) == (True, [])
+    return machine.dir / "run"
+
+
+def test_a_real_recording_without_its_agent_is_incomplete(machine):
+    shutil.copytree(ROOT / "examples" / "resnet50", machine.dir / "run")
+    remove(machine.dir / "run", "agent.*")
+    health = machine.report("run")["health"]
+    assert not health["complete"]
+    assert "used GPU 0, but no file holds those launches" in health["warnings"][0]
+    assert "an unknown number of launches lost" in machine.gputap("report", "run").out
+
+
+@pytest.mark.parametrize("options", [[], ["--counters-only"]])
+def test_starting_cuda_without_using_it_lacks_nothing(machine, options):
+    machine.gputap("-o", "run", *options, *machine.program("init", "sleep 100ms"))
+    assert machine.report("run")["health"]["complete"]
+
+
+@pytest.mark.parametrize(
+    ("role", "warning"),
+    [("agent.*.rank1", "used GPU 1, but no file"), ("sampler", "launches but no samples of GPU")],
+)
+def test_a_gpu_whose_file_is_gone_is_named(make_machine, role, warning):
+    machine = make_machine(gpus=2)
+    work = "kernel count=20 time=1ms read=1e6"
+    run = record_ranks(machine, ["wait at1", work], ["wait at0", "device 1", work])
+    next(run.glob(f"job-*/{role}.*.gtap")).unlink()
+    health = machine.report("run")["health"]
+    assert warning in health["warnings"][0]
+    assert role == "sampler" or not health["complete"]
+
+
+def test_a_lost_rank_is_not_charged_to_the_other_on_its_gpu(machine):
+    kept = ["context", "touch ready", "wait begun", "kernel name=kept count=20 time=1ms read=1e6"]
+    lost = ["wait ready", "kernel name=lost count=200 time=1ms read=1e9", "touch begun"]
+    remove(record_ranks(machine, kept, lost), "agent.*.rank1.*")
+    report = machine.report("run")
+    assert not report["health"]["complete"]
+    assert "while no recorded launch ran" in report["health"]["warnings"][0]
+    assert "Rank 1 did not start CUDA" in report["job"]["notes"][0]
+    figure = report["kernels"][0]["metrics"][READ]
+    assert figure["quality"] == "shared"
+    assert figure["low"] <= 1e6
+
+
+def timeline(stray_ms, stray_at_ms=100, state=""):
+    """Kernels of 1 ms, every 50 ms for 0.2 s and again 3 s later, and work that no launch tells."""
+    ms, starts = 1_000_000, {"near": range(0, 200, 50), "far": range(3000, 3200, 50)}
+    launches = [["start_ns", "end_ns", "kind", "stream", "blocks", "name"]]
+    launches += [
+        [(t + 100) * ms, (t + 101) * ms, "kernel", 1, 8, n] for n in starts for t in starts[n]
+    ]
+    own = {row[0] // ms for row in launches[1:]}
+    stray = range(stray_at_ms + 105, stray_at_ms + 105 + stray_ms)
+    samples = [["start_ns", "end_ns", READ, "sm_active_cycles", "state"]]
+    for t in range(3400):
+        count = 1e6 * (t in own or t in stray)
+        samples.append([t * ms, (t + 1) * ms, count, count, state if t in stray else ""])
+    return launches, samples
+
+
+@pytest.mark.parametrize(
+    ("scene", "is_whole"),
+    [
+        ({"stray_ms": 30}, False),
+        ({"stray_ms": 3}, True),  # as the driver's own kernels might
+        ({"stray_ms": 30, "state": "untraced"}, True),
+        ({"stray_ms": 30, "stray_at_ms": -100}, True),  # before the launches' file begins
+    ],
+)
+def test_work_between_launches_marks_the_kernels_near_it(machine, scene, is_whole):
+    report = machine.report(record(machine, "run", *timeline(**scene)))
+    assert report["health"]["complete"] == is_whole
+    assert {row["name"]: row["metrics"][READ]["quality"] for row in report["kernels"]} == {
+        "near": "measured" if is_whole else "shared",
+        "far": "measured",
+    }
+    assert machine.report("run", "--from", "2s")["health"]["complete"]
