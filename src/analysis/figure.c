@@ -65,17 +65,40 @@ static double half_width(const struct tally_counter *c)
 		    SCATTER_WIDTH * SCATTER_WIDTH * c->scatter + c->doubt * c->doubt);
 }
 
-/* The counter's total, divided by `per`. */
-static struct figure figure_of(const struct tally *t, const struct tally_counter *c, double per)
+/*
+ * How much longer its mean launch is than the mean of those that the counter covered. If the rest
+ * do the same work, the figure per launch is right; if they work at the same rate, that per second.
+ */
+static double stretch_of(const struct tally *t, const struct tally_counter *c)
+{
+	if (!(c->covered_ns < (double)t->time_ns && c->covered_launches > 0 && t->launches > 0))
+		return 1;
+	return (double)t->time_ns / (double)t->launches * c->covered_launches / c->covered_ns;
+}
+
+/* The covered launches are a sample of all. Their work is taken to vary as their durations do. */
+static double sampling_share(const struct tally *t, const struct tally_counter *c)
+{
+	double all = (double)t->launches, seen = fmax(c->covered_launches, 1);
+	double mean_ns = (double)t->time_ns / all;
+	double variance = t->durations.sum_squares / all / (mean_ns * mean_ns) - 1;
+
+	return seen < all && variance > 0 ? SCATTER_WIDTH * sqrt(variance * (1 / seen - 1 / all))
+					  : 0;
+}
+
+/* The counter's total, divided by `per`. Over all launches it may be `tilt` times that. */
+static struct figure figure_of(const struct tally *t, const struct tally_counter *c, double per,
+			       double tilt)
 {
 	struct figure f = { c->total / per, c->total / per, c->total / per, quality_of(c),
 			    caveats_of(t, c) };
-	double half = half_width(c);
+	double half = hypot(half_width(c), sampling_share(t, c) * c->total);
 
 	if (c->kind != COUNTER_WORK)
 		return f;
-	f.low = fmax(c->total - c->shared - c->tied_own - half, 0) / per;
-	f.high = (c->total + c->tied_others + half) / per;
+	f.low = fmax(c->total - c->shared - c->tied_own - half, 0) * fmin(tilt, 1) / per;
+	f.high = (c->total + c->tied_others + half) * fmax(tilt, 1) / per;
 	if (c->most > 0)
 		f.high = fmin(f.high, fmax(c->most, c->total) / per);
 	return f;
@@ -85,16 +108,23 @@ struct figure tally_per_launch(const struct tally *t, size_t counter)
 {
 	const struct tally_counter *c = covered(t, counter);
 	struct tally_counter widened;
-	double broken;
+	double broken, stretch;
 
 	if (!c)
 		return unsampled;
 	/* A launch that is covered in part may have worked at another pace in the rest. */
 	broken = fabs(c->covered_launches - round(c->covered_launches));
+	stretch = stretch_of(t, c);
 	widened = *c;
 	widened.doubt += BROKEN_DOUBT * broken / c->covered_launches * c->total;
+	widened.most *= fmax(stretch, 1);
 	return figure_of(t, &widened,
-			 c->kind == COUNTER_GAUGE ? c->covered_ns : c->covered_launches);
+			 c->kind == COUNTER_GAUGE ? c->covered_ns : c->covered_launches, stretch);
+}
+
+static struct figure rate_of(const struct tally *t, const struct tally_counter *c, double per)
+{
+	return figure_of(t, c, per, 1 / stretch_of(t, c));
 }
 
 struct figure tally_per_second(const struct tally *t, size_t counter)
@@ -103,7 +133,7 @@ struct figure tally_per_second(const struct tally *t, size_t counter)
 
 	if (!c)
 		return unsampled;
-	return figure_of(t, c, c->kind == COUNTER_GAUGE ? c->covered_ns : c->covered_ns / 1e9);
+	return rate_of(t, c, c->kind == COUNTER_GAUGE ? c->covered_ns : c->covered_ns / 1e9);
 }
 
 static struct figure labelled_by_both(struct figure a, struct figure b)
@@ -139,8 +169,8 @@ struct figure tally_share(const struct tally *t, size_t part, size_t whole)
 	if (!p || !w)
 		return unsampled;
 	rest = rest_of(w, p);
-	in = figure_of(t, p, p->covered_ns);
-	out = figure_of(t, &rest, rest.covered_ns);
+	in = rate_of(t, p, p->covered_ns);
+	out = rate_of(t, &rest, rest.covered_ns);
 	f = labelled_by_both(in, out);
 	if (!(in.value + out.value > 0))
 		return f;

@@ -318,6 +318,23 @@ def test_counters_in_turns_have_their_own_coverage(machine):
     assert line_of(text, "  dram_read_throughput").endswith("75%")
 
 
+@pytest.mark.parametrize(("slower", "more_work"), [(3, 3), (3, 1), (1 / 3, 1 / 3), (1, 1)])
+def test_intervals_allow_for_launches_that_no_sample_covers(machine, slower, more_work):
+    work = []
+    for step in range(200):
+        now, late = 1000 + step * 1_000_000, step >= 50
+        length, sectors = 300_000 * (slower if late else 1), 1e6 * (more_work if late else 1)
+        work.append(("k", 1, now, now + round(length), sectors, 0))
+    launches, samples = timeline(work)
+    (row,) = machine.report(record(machine, "run", launches, samples[:500]))["kernels"]
+    read = 32 * sum(w[4] for w in work)
+    count, rate = row["metrics"][READ], row["derived"]["dram_read_bandwidth"]
+    assert count["per_launch"] == pytest.approx(32e6, rel=0.01)
+    assert count["low"] < read / 200 < count["high"]
+    assert rate["low"] < read / row["time_ns"] * 1e9 < rate["high"]
+    assert (count["high"] / count["low"] < 1.05) == (slower == 1)
+
+
 def test_power_and_energy_are_the_devices(machine):
     generate(machine, "run", 60_000, 8, 1)
     report = machine.report("run")
