@@ -1,9 +1,13 @@
 #include "analysis/overlap.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/macros.h"
+
+#define FEW_LAUNCHES 5
+#define CHANCE_ERRORS 2 /* standard errors */
 
 int overlap_add_pairs(struct overlap *o, const struct flight *f, struct attribution *out)
 {
@@ -98,4 +102,23 @@ void overlap_free(struct overlap *o)
 	vec_free(&o->alone);
 	vec_free(&o->name_ns);
 	vec_free(&o->key);
+}
+
+static double mean_ns(const struct tally *t)
+{
+	return (double)t->time_ns / (double)t->launches;
+}
+
+static double variance_of_mean(const struct tally *t)
+{
+	double launches = (double)t->launches, mean = mean_ns(t);
+
+	return fmax(t->durations.sum_squares / launches - mean * mean, 0) / launches;
+}
+
+bool overlap_may_be_chance(const struct tally *alone, const struct tally *beside)
+{
+	return MIN(alone->launches, beside->launches) < FEW_LAUNCHES ||
+	       fabs(mean_ns(alone) - mean_ns(beside)) <
+		       CHANCE_ERRORS * sqrt(variance_of_mean(alone) + variance_of_mean(beside));
 }

@@ -20,3 +20,6 @@ int overlap_add_pairs(struct overlap *o, const struct flight *f, struct attribut
 int overlap_place(struct overlap *o, const struct flight *f, struct attribution *out,
 		  uint32_t *place);
 void overlap_free(struct overlap *o);
+
+/* Whether the launches are too few, or vary too much, to tell their mean durations apart. */
+bool overlap_may_be_chance(const struct tally *alone, const struct tally *beside);

@@ -2,10 +2,12 @@
 #include <math.h>
 
 #include "analysis/nccl.h"
+#include "analysis/overlap.h"
 #include "metrics/metrics.h"
 #include "output/html_page.h"
 #include "output/json.h"
 #include "output/names.h"
+#include "output/row_quality.h"
 
 #define MAX_NAME_BYTES 1200
 #define MAX_FIGURES 30000 /* lesser rows keep only their times */
@@ -65,26 +67,28 @@ json_t *html_metrics(const struct html *p)
 	return list;
 }
 
+static json_t *figure_json(const struct html *p, const struct summary_row *row, int metric)
+{
+	struct figure f = summary_figure(p->summary, row, metric);
+
+	if (isnan(f.value))
+		return json_null();
+	return json_pack("[ooosi]", json_of_number(f.value), json_of_number(f.low),
+			 json_of_number(f.high), quality_name(f.quality), f.caveats);
+}
+
 static json_t *figures(const struct html *p, const struct summary_row *row)
 {
 	json_t *list = json_array();
 
-	for (size_t i = 0; i < p->summary->metrics.n; i++) {
-		struct figure f = summary_figure(p->summary, row, (int)i);
-
-		json_push(&list, isnan(f.value)
-					 ? json_null()
-					 : json_pack("[ooosi]", json_of_number(f.value),
-						     json_of_number(f.low), json_of_number(f.high),
-						     quality_name(f.quality), f.caveats));
-	}
+	for (size_t i = 0; i < p->summary->metrics.n; i++)
+		json_push(&list, figure_json(p, row, (int)i));
 	return list;
 }
 
-static json_t *level(const struct html *p, const struct summary_row *row, const char *metric)
+static json_t *named_figure(const struct html *p, const struct summary_row *row, const char *metric)
 {
-	return json_of_number(
-		summary_figure(p->summary, row, summary_find_metric(p->summary, metric)).value);
+	return figure_json(p, row, summary_find_metric(p->summary, metric));
 }
 
 static json_t *tie_json(const struct html *p, const struct summary_row *row)
@@ -100,7 +104,7 @@ static json_t *tie_json(const struct html *p, const struct summary_row *row)
 		if (*member != row && json_array_size(names) < MAX_TIED_NAMES)
 			json_push(&names, short_name(p, (*member)->name));
 	return json_pack("{so sI so}", "names", names, "others", (json_int_t)tie->members.n - 1,
-			 "dram", level(p, &tie->joint, METRIC_DRAM));
+			 "dram", named_figure(p, &tie->joint, METRIC_DRAM));
 }
 
 static json_t *row_json(const struct html *p, size_t number)
@@ -144,34 +148,41 @@ json_t *html_rows(const struct html *p)
 	return list;
 }
 
-static json_t *beside_json(const struct html *p, const struct summary_beside *b, int number)
+static json_t *beside_json(const struct html *p, const struct summary_beside *b,
+			   const struct tally *alone, int number)
 {
 	const struct summary_row *row = &b->row;
-	int dram = summary_find_metric(p->summary, METRIC_DRAM);
 	json_t *partners = json_array();
 
 	for (size_t i = 0; i < MIN(b->partners.n, MAX_PARTNERS); i++)
 		json_push(&partners, short_name(p, b->partners.at[i]));
-	return json_pack("{si so sI sI so so ss}", "row", number, "partners", partners, "launches",
-			 (json_int_t)row->tally.launches, "timeNs", (json_int_t)row->tally.time_ns,
-			 "dram", level(p, row, METRIC_DRAM), "hitRate",
-			 level(p, row, METRIC_L2_HIT_RATE), "quality",
-			 quality_name(summary_figure(p->summary, row, dram).quality));
+	return json_pack("{si so sI sI sb so so ss}", "row", number, "partners", partners,
+			 "launches", (json_int_t)row->tally.launches, "timeNs",
+			 (json_int_t)row->tally.time_ns, "mayBeChance",
+			 alone && overlap_may_be_chance(alone, &row->tally), "dram",
+			 named_figure(p, row, METRIC_DRAM), "hitRate",
+			 named_figure(p, row, METRIC_L2_HIT_RATE), "quality",
+			 quality_name(row_quality(p->summary, row)));
 }
 
 json_t *html_overlap(const struct html *p)
 {
 	json_t *besides = json_array(), *pairs = json_array();
 	bool cut = p->summary->pairs.n > MAX_PAIRS;
+	const struct tally *alone = NULL;
+	int previous = -1;
 
 	vec_each (b, &p->summary->besides) {
 		int number = html_find_row(p, b->row.kind, b->row.name, b->row.blocks);
 
+		if (number != previous)
+			alone = b->partners.n == 0 ? &b->row.tally : NULL;
+		previous = number;
 		if (number < 0 || (b->partners.n == 0 &&
 				   p->rows.at[number]->tally.launches == b->row.tally.launches))
 			continue;
 		if (number < HTML_MAX_ROWS && json_array_size(besides) < MAX_BESIDES)
-			json_push(&besides, beside_json(p, b, number));
+			json_push(&besides, beside_json(p, b, alone, number));
 		else
 			cut = true;
 	}

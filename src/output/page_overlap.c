@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analysis/overlap.h"
 #include "output/page.h"
 #include "output/text.h"
 
@@ -9,10 +10,9 @@
 
 #define FEW_SITUATIONS 4
 #define NOTABLE_SLOWDOWN 1.1
+#define SLIGHT_SLOWDOWN 1.02
 #define OTHER_WORK_RATIO 1.5
 #define NOTABLE_POINTS 5
-#define FEW_LAUNCHES 5
-#define CHANCE_ERRORS 2 /* standard errors */
 
 static void add_tie(struct page *p, const struct summary_tie *tie)
 {
@@ -45,7 +45,8 @@ static void add_tie(struct page *p, const struct summary_tie *tie)
 	if (lead[1] == 'a')
 		buf_add_text(&text, " of DRAM.");
 	if (!isnan(hits.value))
-		buf_printf(&text, " Their joint L2 hit rate is %.0f%%.", hits.value);
+		buf_printf(&text, " Their joint L2 hit rate is %.0f%% (%.0f to %.0f%%).",
+			   hits.value, hits.low, hits.high);
 	page_wrap(p->out, "Inseparable: ", buf_text(&text));
 	buf_free(&text);
 }
@@ -116,20 +117,6 @@ static double mean_ns(const struct summary_row *row)
 	return (double)row->tally.time_ns / (double)row->tally.launches;
 }
 
-static double variance_of_mean(const struct summary_row *row)
-{
-	double launches = (double)row->tally.launches, mean = mean_ns(row);
-
-	return fmax(row->tally.durations.sum_squares / launches - mean * mean, 0) / launches;
-}
-
-static bool may_be_chance(const struct summary_row *a, const struct summary_row *b)
-{
-	return MIN(a->tally.launches, b->tally.launches) < FEW_LAUNCHES ||
-	       fabs(mean_ns(a) - mean_ns(b)) <
-		       CHANCE_ERRORS * sqrt(variance_of_mean(a) + variance_of_mean(b));
-}
-
 static bool surely_differ(struct figure a, struct figure b)
 {
 	return a.high < b.low || b.high < a.low;
@@ -143,23 +130,27 @@ static void add_effect(struct page *p, const struct summary_row *alone,
 	struct figure after = summary_figure_named(p->s, &beside->row, METRIC_L2_HIT_RATE);
 	bool hits_change =
 		fabs(after.value - before.value) >= NOTABLE_POINTS && surely_differ(before, after);
+	bool by_chance = overlap_may_be_chance(&alone->tally, &beside->row.tally);
+	bool slows = slowdown >= (by_chance ? NOTABLE_SLOWDOWN : SLIGHT_SLOWDOWN);
 	bool one = beside->partners.n == 1;
 	struct buf text = { 0 };
 
 	name_partners(&text, p, beside);
-	if (slowdown >= NOTABLE_SLOWDOWN)
+	if (slows)
 		buf_printf(&text, " make%s ", one ? "s" : "");
 	else
 		buf_printf(&text, " do%s not slow ", one ? "es" : "");
 	page_name(&text, p->view, alone->name, 0);
 	if (slowdown >= NOTABLE_SLOWDOWN)
 		buf_printf(&text, " %.1f times slower", slowdown);
+	else if (slows)
+		buf_printf(&text, " %.0f%% slower", 100 * (slowdown - 1));
 	if (hits_change)
 		buf_printf(&text, ", and its L2 hit rate %s from %.0f%% to %.0f%%",
 			   after.value < before.value ? "falls" : "rises", before.value,
 			   after.value);
 	buf_add_char(&text, '.');
-	if (slowdown >= NOTABLE_SLOWDOWN && may_be_chance(alone, &beside->row))
+	if (slows && by_chance)
 		buf_add_text(&text, " That may be chance: the launches are few, or vary a lot.");
 	page_wrap(p->out, "  => ", buf_text(&text));
 	buf_free(&text);

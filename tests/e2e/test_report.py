@@ -10,7 +10,7 @@ import shutil
 import pytest
 
 from harness import BUILD, GPUTAP
-from timelines import HOSTILE_NAMES, KERNELS, record, simulate, with_column
+from timelines import HOSTILE_NAMES, KERNELS, record, rivals, simulate, timeline, with_column
 
 READ = "dram_read_bytes"
 TRUTH = {name: size for name, _, size in KERNELS}
@@ -237,34 +237,8 @@ def test_ranges_include_their_children_and_lose_pytorchs_numbering(machine):
     assert line_of(table(machine, "run", "--by", "range"), "  backward").split()[1] == "40"
 
 
-def timeline(work, interval_ns=100_003):
-    """Launches and samples for a list of (name, stream, start, end, sectors, hits)."""
-    samples = [[0, 0] for _ in range(max(w[3] for w in work) // interval_ns + 1)]
-    for _, _, start, end, *counts in work:
-        for i in range(start // interval_ns, end // interval_ns + 1):
-            part = (min(end, (i + 1) * interval_ns) - max(start, i * interval_ns)) / (end - start)
-            samples[i] = [old + part * count for old, count in zip(samples[i], counts)]
-    return (
-        [["name", "stream", "start_ns", "end_ns", "blocks", "kind"]]
-        + [[*w[:4], 8, "kernel"] for w in work],
-        [["start_ns", "end_ns", READ, "l2_sectors", "l2_hit_sectors"]]
-        + [
-            [i * interval_ns, (i + 1) * interval_ns, 32 * (sectors - hits), sectors, hits]
-            for i, (sectors, hits) in enumerate(samples)
-        ],
-    )
-
-
 def test_overlap_says_what_a_partner_does(machine):
-    work = []
-    for step in range(100):
-        now = 1000 + step * 3_000_000
-        beside = now + 1_200_000 + step * 7919 % 700_000
-        work.append(("victim", 1, now, now + 300_000, 1e6, 0.9e6))
-        work.append(("hog", 2, now + 1_000_000, now + 2_800_000, 2e6, 0))
-        if step % 2:
-            work.append(("victim", 1, beside, beside + 540_000, 1e6, 0.4e6))
-    record(machine, "run", *timeline(work))
+    record(machine, "run", *rivals())
     text = " ".join(table(machine, "run", "--overlap").split())
     assert "hog makes victim 1.8 times slower, and its L2 hit rate falls from 90% to 40%" in text
     report = machine.report("run", "--overlap")
@@ -432,10 +406,16 @@ def test_a_kernel_without_data_is_not_said_to_have_it_in_l2(machine):
 
 
 @pytest.mark.parametrize(
-    ("alone_us", "is_chance"),
-    [([300] * 10, False), ([300] * 2, True), ([30, 570] * 5, True)],
+    ("alone_us", "effect", "is_chance"),
+    [
+        ([300] * 10, "makes victim 1.2 times slower", False),
+        ([300] * 2, "makes victim 1.2 times slower", True),
+        ([30, 570] * 5, "makes victim 1.2 times slower", True),
+        ([336] * 10, "makes victim 7% slower", False),
+        ([360] * 10, "does not slow victim", False),
+    ],
 )
-def test_overlap_says_when_a_slowdown_may_be_chance(machine, alone_us, is_chance):
+def test_overlap_says_when_a_slowdown_may_be_chance(machine, alone_us, effect, is_chance):
     work = []
     for step in range(10):
         now = 1000 + step * 3_000_000
@@ -443,7 +423,7 @@ def test_overlap_says_when_a_slowdown_may_be_chance(machine, alone_us, is_chance
         work.append(("hog", 2, now + 1_000_000, now + 2_800_000, 2e6, 0))
         work.append(("victim", 1, now + 1_200_000, now + 1_560_000, 1e6, 0))
     text = " ".join(table(machine, record(machine, "run", *timeline(work)), "--overlap").split())
-    assert "hog makes victim 1.2 times slower" in text
+    assert f"hog {effect}" in text
     assert ("may be chance" in text) == is_chance
 
 

@@ -57,6 +57,38 @@ def simulate(kernels=KERNELS, steps=40, seed=1, clock=1.0, interval_ns=100_003):
     return [LAUNCH_COLUMNS, *launches], [SAMPLE_COLUMNS, *samples]
 
 
+def timeline(work, interval_ns=100_003):
+    """Launches and samples for a list of (name, stream, start, end, sectors, hits)."""
+    samples = [[0, 0] for _ in range(max(w[3] for w in work) // interval_ns + 1)]
+    for _, _, start, end, *counts in work:
+        for i in range(start // interval_ns, end // interval_ns + 1):
+            part = (min(end, (i + 1) * interval_ns) - max(start, i * interval_ns)) / (end - start)
+            samples[i] = [old + part * count for old, count in zip(samples[i], counts)]
+    return (
+        [["name", "stream", "start_ns", "end_ns", "blocks", "kind"]]
+        + [[*w[:4], 8, "kernel"] for w in work],
+        [["start_ns", "end_ns", "dram_read_bytes", "l2_sectors", "l2_hit_sectors"]]
+        + [
+            [i * interval_ns, (i + 1) * interval_ns, 32 * (sectors - hits), sectors, hits]
+            for i, (sectors, hits) in enumerate(samples)
+        ],
+    )
+
+
+def rivals(steps=100):
+    """In every other step, hog makes victim 1.8 times slower, and its hit rate 40% from 90%."""
+    work = []
+    for step in range(steps):
+        now = 1000 + step * 3_000_000
+        beside = now + 1_200_000 + step * 7919 % 700_000
+        work.append(("victim", 1, now, now + 300_000, 1e6, 0.9e6))
+        work.append(("hog", 2, now + 1_000_000, now + 2_800_000, 2e6, 0))
+        if step % 2:
+            work.append(("victim", 1, beside, beside + 540_000, 1e6, 0.4e6))
+    launches, samples = timeline(work)
+    return launches, with_column(samples, "dram_write_bytes", 0)
+
+
 def training(ranks, slow_rank=None, steps=20):
     """Launches of a data-parallel job, with a header. A step is 0.5 ms idle, 3 ms of forward,
     6 ms of backward (8 on the slow rank) and an all-reduce that ends 1 ms after the last arrives.

@@ -1,6 +1,6 @@
 // The selected kernel: every figure with its interval and quality.
 import { button, fill, h, note, swatch } from "./dom.js";
-import { counted, formatMetric, formatRange, formatTime, formatValue } from "./format.js";
+import { counted, formatFigure, formatMetric, formatRange, formatTime } from "./format.js";
 import { data, labelColors, lanesAreExact } from "./model.js";
 import { onChange, state, update } from "./state.js";
 import { showNextLaunch } from "./stretch.js";
@@ -72,7 +72,7 @@ function describeTie({ tie }) {
   const joint =
     tie.dram === null
       ? ""
-      : ` Taken as one, they move ${formatValue(tie.dram, "B/s")} to and from DRAM.`;
+      : ` Taken as one, they move ${formatFigure(tie.dram, "B/s")} to and from DRAM.`;
   return h(
     "p",
     { class: "warn" },

@@ -101,14 +101,15 @@ function findRivalry() {
   /** @param {Beside} beside */
   const lostNs = (beside) => beside.timeNs * (1 - 1 / slowdownOf(beside));
   const slowed = data.overlap.besides.filter(
-    (b) => data.rows[b.row].kind === "kernel" && slowdownOf(b) >= NOTABLE_SLOWDOWN,
+    (b) =>
+      data.rows[b.row].kind === "kernel" && !b.mayBeChance && slowdownOf(b) >= NOTABLE_SLOWDOWN,
   );
   const worst = slowed.sort((a, b) => lostNs(b) - lostNs(a))[0];
   if (!worst || lostNs(worst) < MIN_LOST_SHARE * kernelTimeNs()) return null;
-  const [before, after] = [aloneOf(worst)?.hitRate ?? NaN, worst.hitRate ?? NaN];
+  const [before, after] = [aloneOf(worst)?.hitRate, worst.hitRate];
   const hits =
-    worst.quality !== "inseparable" && before - after >= 10
-      ? `, and its L2 hit rate falls from ${formatValue(before, "%")} to ${formatValue(after, "%")}`
+    before && after && before[0] - after[0] >= 10 && (before[1] ?? 0) > (after[2] ?? 100)
+      ? `, and its L2 hit rate falls from ${formatValue(before[0], "%")} to ${formatValue(after[0], "%")}`
       : "";
   return {
     title: `Overlap makes a kernel ${slowdownOf(worst).toFixed(1)} times slower`,

@@ -1,6 +1,7 @@
 // Numbers in words. Nothing here depends on the locale, and what is missing reads as a dash.
 
 const DASH = "–";
+const NEXT_TO_NOTHING = 1e-6; // of an interval's upper end
 const PREFIXES = ["", "k", "M", "G", "T", "P"];
 const TIME_UNITS = ["ns", "µs", "ms", "s"];
 const ESCAPES = new Map([
@@ -95,11 +96,22 @@ export function formatMetric(value, metric) {
  * @param {string} unit
  */
 export function formatRange(low, high, unit) {
+  if (low !== null && high !== null && low > 0 && low < NEXT_TO_NOTHING * high) low = 0;
   const [from, to] = [formatValue(low, unit), formatValue(high, unit)];
   if (from === to) return "";
   const suffix = to.replace(/^[\d.]+/, "");
   const digits = from.match(/^[\d.]+/)?.[0];
   return `${digits && (low === 0 || from === digits + suffix) ? digits : from} – ${to}`;
+}
+
+/**
+ * A value, and its interval in brackets.
+ * @param {Figure} figure
+ * @param {string} unit
+ */
+export function formatFigure([value, low, high], unit) {
+  const range = formatRange(low, high, unit);
+  return formatValue(value, unit) + (range && ` (${range})`);
 }
 
 /**

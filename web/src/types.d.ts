@@ -85,7 +85,7 @@ interface Row {
   p99Ns: number | null;
   verdict: string | null;
   /** Some of the kernels that the samples cannot tell it from, and their joint DRAM bandwidth. */
-  tie: { names: string[]; others: number; dram: number | null } | null;
+  tie: { names: string[]; others: number; dram: Figure | null } | null;
   /** For each metric. Empty where the page had no room. */
   figures: (Figure | null)[];
 }
@@ -121,8 +121,10 @@ interface Beside {
   partners: string[];
   launches: number;
   timeNs: number;
-  dram: number | null;
-  hitRate: number | null;
+  /** The launches are too few, or vary too much, to tell their duration from that alone. */
+  mayBeChance: boolean;
+  dram: Figure | null;
+  hitRate: Figure | null;
   quality: string;
 }
 

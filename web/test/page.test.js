@@ -230,6 +230,21 @@ pageTest("ranks are compared", "ranks", async (page) => {
   assert.equal(await page.locator("canvas[data-tracks]").count(), 2);
 });
 
+pageTest("the overlap view gives intervals and qualities", "rivals", async (page) => {
+  await page.locator(".finding", { hasText: "falls from 90% to 40%" }).click();
+  const row = page.locator("[aria-label=Overlap] tr", { hasText: "1.80×" });
+  assert.match(
+    await row.innerText(),
+    /1\.80×\s+3\d\.\d GB\/s\s+3\d\.\d – 3\d\.\d GB\/s\s+40%\s+3\d – 4\d%\s+estimated/,
+  );
+});
+
+pageTest("a slowdown of two launches is no finding", "few", async (page) => {
+  await page.getByRole("tab", { name: "Overlap" }).click();
+  await see(page, "[aria-label=Overlap] td", "1.80× ?");
+  assert.doesNotMatch(await page.locator("#findings").innerText(), /slower/);
+});
+
 pageTest("the roofline has a dot for each kernel", "recorded", async (page) => {
   await see(page, "#lanes", "NVTX");
   await page.getByRole("tab", { name: "Roofline" }).click();
