@@ -10,7 +10,7 @@
 #define FEWEST_FOR_DECILES 20
 #define SCATTERS 8.0
 #define STANDARD_ERRORS 3.5
-#define TIMER_JITTER_NS 150.0
+#define TIMER_JITTER_NS 64.0 /* two ticks of the GPU's timer */
 
 /* A few launches hide their own spread, so this much is assumed of one; it fades as 1/n^2. */
 #define ONE_OFF_SHARE 0.05

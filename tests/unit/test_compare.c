@@ -41,6 +41,13 @@ static double with_outliers(int launch)
 	return steady(launch) * (erand48(seed) < 0.02 ? 30 : 1);
 }
 
+/* The GPU's timer ticks every 32 ns. */
+static double brief(int launch)
+{
+	(void)launch;
+	return 32 * round(44 + gauss());
+}
+
 static struct tally run(draw_duration *draw, int launches, double factor)
 {
 	struct tally t = { .launches = launches };
@@ -103,6 +110,13 @@ static void ten_percent_is_found_through_a_mix_of_sizes_and_outliers(void **stat
 	assert_int_equal(count_alarms(with_outliers, 60, 1.1), TRIALS);
 }
 
+static void a_brief_kernel_may_move_by_two_ticks_but_not_by_ten_percent(void **state)
+{
+	(void)state;
+	assert_int_equal(count_alarms(brief, 60, 46.0 / 44), 0);
+	assert_in_range(count_alarms(brief, 60, 1.1), TRIALS * 95 / 100, TRIALS);
+}
+
 static void more_launches_are_more_work_only_in_whole_runs(void **state)
 {
 	struct tally base = run(steady, 100, 1), next = run(steady, 200, 1);
@@ -125,6 +139,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(equal_runs_hardly_ever_raise_an_alarm),
 		cmocka_unit_test(ten_percent_is_found_through_a_mix_of_sizes_and_outliers),
+		cmocka_unit_test(a_brief_kernel_may_move_by_two_ticks_but_not_by_ten_percent),
 		cmocka_unit_test(more_launches_are_more_work_only_in_whole_runs),
 	};
 
