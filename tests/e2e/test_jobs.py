@@ -69,6 +69,13 @@ def test_a_job_that_ended_long_ago_is_not_joined(machine):
     assert [recorded_ranks(machine.report(job)) for job in jobs(machine)] == [[0], [0, 1]]
 
 
+def test_a_rank_joins_the_job_of_its_id_after_the_others_have_ended(machine):
+    machine.env["PMI_JOBID"] = "7"
+    for rank in (0, 1):
+        finish(launch(machine, 2, "-o run", [WORK], ranks=[rank]))
+    assert [recorded_ranks(machine.report(job)) for job in jobs(machine)] == [[0, 1]]
+
+
 @pytest.mark.parametrize("killed", [False, True])
 def test_the_next_launch_does_not_fill_the_gaps_of_the_last(machine, killed):
     [first] = launch(machine, 2, "-o run", loop(), ranks=[0])
