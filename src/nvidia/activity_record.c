@@ -45,18 +45,19 @@ static size_t record_bytes(uint32_t kind)
 	return known[kind];
 }
 
-/* The fields that every kind of GPU work names alike. */
-#define READ_LAUNCH(out, record, launch_kind)                        \
-	do {                                                         \
-		(out)->type = ACTIVITY_LAUNCH;                       \
-		(out)->device = (int)(record)->deviceId;             \
-		(out)->shape.kind = (launch_kind);                   \
-		(out)->shape.context = (record)->contextId;          \
-		(out)->shape.stream = (record)->streamId;            \
-		(out)->shape.graph = (record)->graphId;              \
-		(out)->launch.start_ns = (int64_t)(record)->start;   \
-		(out)->launch.end_ns = (int64_t)(record)->end;       \
-		(out)->launch.correlation = (record)->correlationId; \
+/* The fields that every kind of GPU work names alike. CUPTI may be writing a pending one's times.
+ */
+#define READ_LAUNCH(out, record, launch_kind)                                           \
+	do {                                                                            \
+		(out)->type = ACTIVITY_LAUNCH;                                          \
+		(out)->device = (int)(record)->deviceId;                                \
+		(out)->shape.kind = (launch_kind);                                      \
+		(out)->shape.context = (record)->contextId;                             \
+		(out)->shape.stream = (record)->streamId;                               \
+		(out)->shape.graph = (record)->graphId;                                 \
+		(out)->launch.start_ns = (out)->pending ? 0 : (int64_t)(record)->start; \
+		(out)->launch.end_ns = (out)->pending ? 0 : (int64_t)(record)->end;     \
+		(out)->launch.correlation = (record)->correlationId;                    \
 	} while (0)
 
 static void read_kernel(const CUpti_ActivityKernel9 *kernel, struct activity *out)

@@ -68,7 +68,7 @@ static void stamp(struct buffer *b, uint64_t time_ns, bool forced)
 			record_times(l->record)[0] = l->start_ns;
 			record_times(l->record)[1] = l->end_ns;
 		}
-		l->record->kind &= ~RECORD_PENDING;
+		__atomic_and_fetch((uint32_t *)&l->record->kind, ~RECORD_PENDING, __ATOMIC_RELEASE);
 		l->record = NULL;
 	}
 }
