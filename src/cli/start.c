@@ -57,8 +57,10 @@ int start_window(struct remote *r, const struct wish *wish, struct error *err)
 		return error_say(
 			err, EINVAL,
 			"the job records only counters, so it cannot skip or count launches");
-	if (!wish->counters_only && any_rank_has(r, TRACING_ATTACHES))
+	if (!wish->counters_only && any_rank_has(r, TRACING_ATTACHES)) {
 		cli_say(TRACING_ATTACH_NOTE);
+		cli_say(TRACING_REMAINS_NOTE);
+	}
 	rc = remote_post(r, &command, err);
 	if (rc == 0)
 		rc = remote_await(r, &command, err);

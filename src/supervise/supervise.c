@@ -291,9 +291,13 @@ static void introduce(struct session *s, const struct start *start)
 		journal_say(s,
 			    "only ranks on this machine are recorded; to get all, put gputap after "
 			    "the launcher, as in 'srun gputap -o run PROGRAM'");
-	if (s->entry.tracing == TRACING_ATTACHES && !s->without_gpu &&
-	    (plan->paused || plan->delay_ns))
-		journal_inform(s, TRACING_ATTACH_NOTE);
+	if (s->entry.tracing == TRACING_ATTACHES && !s->without_gpu) {
+		if (plan->paused || plan->delay_ns)
+			journal_inform(s, TRACING_ATTACH_NOTE);
+		if (!plan->paused && !plan->kill &&
+		    (plan->wish.duration_ns || plan->wish.launch_count || plan->max_bytes))
+			journal_inform(s, TRACING_REMAINS_NOTE);
+	}
 	if (!plan->program)
 		journal_inform(s, "recording the counters of %zu GPU%s to %s%s", start->gpus.n,
 			       start->gpus.n == 1 ? "" : "s", s->place.recording,

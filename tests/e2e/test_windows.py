@@ -152,9 +152,25 @@ def test_stay_attached_is_advised_only_where_it_matters(machine):
         assert bool(machine.calls(run.program)) == (options == "--stay-attached")
         if options == "--counters-only":
             assert "only counters" in machine.gputap("start", "-c", "5", "run", status=2).err
-        assert ("--stay-attached" in machine.gputap("start", "run").err) == advised
+        said = machine.gputap("start", "run").err
+        assert ("--stay-attached" in said) == ("may stay up to 1 us" in said) == advised
         finish_loop(machine, run)
         assert ("--stay-attached" in run.err) == advised
+
+
+@pytest.mark.parametrize(
+    "options, said",
+    [
+        ("--duration 1h", True),
+        ("--launch-count 99", True),
+        ("--duration 1h --counters-only", False),
+        ("--duration 1h --kill yes", False),
+        ("-f", False),
+    ],
+)
+def test_what_a_window_may_leave_behind_is_said_first(machine, options, said):
+    run = machine.gputap("-o", "run", *options.split(), *machine.program("kernel"))
+    assert ("may stay up to 1 us slower" in run.err.splitlines()[0]) == said
 
 
 def test_stop_cancels_a_delay(machine):
