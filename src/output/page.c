@@ -443,5 +443,6 @@ void page_legend(struct page *p)
 	}
 	if (p->has_unknowns)
 		page_wrap(p->out, "  ?           ",
-			  "The samples allow any value: the launches are too few or too short.");
+			  "The samples allow any value, as when the launches are too few or too "
+			  "short.");
 }

@@ -9,6 +9,7 @@
 #include "report/rows.h"
 
 #define MAX_INPUTS 16
+#define VAGUE_SHARE 0.5 /* of a figure, by which it may be off */
 #define UNSAMPLED ((struct figure){ NAN, NAN, NAN, QUALITY_UNSAMPLED, 0 })
 
 /* The counters of one mean launch, gathered as a formula asks for them. */
@@ -188,15 +189,39 @@ int summary_find_metric(const struct summary *s, const char *name)
 	return JOB_NONE;
 }
 
+/* Moves the inputs that may be far off to one end of their intervals. False if there is none. */
+static bool move_vague_inputs(struct launch_inputs *in, bool up)
+{
+	bool any = false;
+
+	for (struct input *input = in->list; input < in->list + in->n; input++) {
+		struct figure f = input->figure;
+
+		if (fmax(f.high - f.value, f.value - f.low) > VAGUE_SHARE * f.value) {
+			input->value = up ? f.high : f.low;
+			any = true;
+		}
+	}
+	return any;
+}
+
 enum verdict summary_judge(const struct summary *s, const struct summary_row *row)
 {
 	struct launch_inputs storage, *in = &storage;
 	struct metric_inputs inputs = inputs_of(&in, s, row);
+	enum verdict verdict;
 
 	/* NCCL's kernels wait for their peers, and are small on purpose. */
 	if (row->kind != LAUNCH_KERNEL || row->tally.launches == 0 || nccl_is_kernel(row->name))
 		return VERDICT_UNKNOWN;
-	return verdict_judge(&inputs, row->blocks);
+	verdict = verdict_judge(&inputs, row->blocks);
+	/* Its grid or its duration shows that a kernel is too small, whatever the counters say. */
+	if (verdict == VERDICT_UNKNOWN || verdict == VERDICT_SMALL)
+		return verdict;
+	for (int up = 0; up < 2; up++)
+		if (move_vague_inputs(in, up) && verdict_judge(&inputs, row->blocks) != verdict)
+			return VERDICT_UNKNOWN;
+	return verdict;
 }
 
 const char *summary_verdict(const struct summary *s, const struct summary_row *row)

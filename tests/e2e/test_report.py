@@ -261,6 +261,22 @@ def test_kernels_in_lockstep_get_a_joint_figure_and_a_remedy(machine):
     assert "cannot be told apart" in " ".join(table(machine, "run").split())
 
 
+@pytest.mark.parametrize(
+    ("b_after_ns", "state", "verdict"),
+    [(500_000, "", "memory"), (0, "", None), (500_000, "shared", None)],
+)
+def test_a_figure_that_could_be_far_off_gives_no_verdict(machine, b_after_ns, state, verdict):
+    work = []
+    for now in range(1000, 100_000_000, 1_000_000):
+        work.append(("a", 1, now, now + 400_000, 1e7, 0))
+        work.append(("b", 2, now + b_after_ns, now + b_after_ns + 400_000, 1e7, 0))
+    launches, samples = timeline(work)
+    launches = with_column(launches, "gpu_peak_dram_bytes_per_s", 1.5e12)
+    samples = with_column(with_column(samples, "dram_write_bytes", 0), "state", state)
+    report = machine.report(record(machine, "run", launches, samples))
+    assert [row["verdict"] for row in report["kernels"]] == [verdict] * 2
+
+
 def test_launches_without_samples_are_unsampled_not_zero(machine):
     launches, samples = simulate()
     late = [launches[-1][1] + 10**9, launches[-1][1] + 10**9 + 10**7, "kernel", 7, 1, "", "late"]
