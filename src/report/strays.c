@@ -26,12 +26,13 @@ int strays_add_sample(struct strays *s, const struct walk_item *sample)
 {
 	struct active_run run = { { sample->start_ns, sample->end_ns },
 				  sample->end_ns - sample->start_ns };
-	struct active_run *last = s->runs.n ? &s->runs.at[s->runs.n - 1] : NULL;
+	struct active_run *last;
 
 	if (s->witness == JOB_NONE || !(sample->values[s->witness] > 0) || run.sample_ns > REACH_NS)
 		return 0;
-	if (!last || sample->start_ns - last->span.to_ns > EDGE_NS)
+	if (s->runs.n == 0 || sample->start_ns - s->runs.at[s->runs.n - 1].span.to_ns > EDGE_NS)
 		return s->runs.n < MAX_SPANS ? vec_push(&s->runs, run) : 0;
+	last = &s->runs.at[s->runs.n - 1];
 	last->span.to_ns = sample->end_ns;
 	last->sample_ns = MAX(last->sample_ns, run.sample_ns);
 	return 0;

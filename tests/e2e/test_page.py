@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from harness import BUILD, ROOT, missing, require
-from timelines import EPOCH_NS, HOSTILE_NAMES, LAUNCH_COLUMNS, record, rivals, training
+from timelines import EPOCH_NS, HOSTILE_NAMES, LAUNCH_COLUMNS, record, rivals, training, with_column
 
 US = 1000
 MS = 1000 * US
@@ -74,11 +74,14 @@ def test_the_page_in_chromium(machine):
     record(machine, "ranks", training(ranks=2, slow_rank=1))
     record(machine, "rivals", *rivals())
     record(machine, "few", *rivals(steps=4))
+    launches, samples = rivals()
+    record(machine, "shared", launches, with_column(samples, "state", "shared"))
+    next((machine.dir / "shared").iterdir()).joinpath("other.gtap").write_text("rubbish")
     gemm = "kernel name=gemm count=20 time=2ms read=1e8 instructions=1e8 tensor=1e8"
     program = machine.program("push forward", gemm, "pop")
     machine.gputap("-o", "recorded", "-m", "dram_bandwidth,flops", *program)
     imported = ("phases", "launches", "samples", "vague", "spike", "hostile", "ranks")
-    for name in (*imported, "rivals", "few", "long", "recorded"):
+    for name in (*imported, "rivals", "few", "shared", "long", "recorded"):
         export(machine, name)
     machine.gputap("export", "long", "--from", "1s", "--to", "1.1s", "-o", "part.html")
     part = machine.gputap("report", "long", "--from", "1s", "--to", "1.1s", "--json")

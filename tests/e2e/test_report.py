@@ -199,7 +199,7 @@ def test_extreme_times_and_counts_break_nothing(machine):
     launches += [[start, last, "kernel", start, 2**62, "long"] for start in range(1, 9)]
     launches += [[5, 5, "kernel", 0, 1, "instant"], [last - 1, last, "kernel", 0, 1, "late"]]
     samples = [["start_ns", "end_ns", READ], [1, 2**61, 1e18], [2**61, last, 0]]
-    record(machine, "run", launches, samples)
+    record(machine, "run", launches, with_column(samples, "sm_active_cycles", 1))
     table(machine, "run", "--overlap", "--variants")
     table(machine, "run", "--by", "gpu", "--from", "1s", "-m", READ)
     assert machine.report("run", "--overlap")["totals"][READ]["total"] == 1e18

@@ -1,6 +1,7 @@
 // The few things that matter most, in words. Each finder gives a finding or null.
 import { button, byId, fill, h } from "./dom.js";
 import { counted, formatShare, formatTime, formatValue, shorten } from "./format.js";
+import { lostLaunches } from "./health.js";
 import { data, isVague, rowValue } from "./model.js";
 import { aloneOf, slowdownOf } from "./overlap.js";
 import { showOneStep, splitTotalNs } from "./splits.js";
@@ -28,17 +29,31 @@ function briefly(verdict) {
 
 /** @returns {Finding} */
 function findDamage() {
-  const { complete, dropped_launches, warnings } = data.health;
-  if (complete && !dropped_launches && data.curves.length && data.rows.length) return null;
+  const { complete, warnings } = data.health;
+  if (complete && !lostLaunches() && data.curves.length && data.rows.length) return null;
   const lacking = data.rows.length ? "No counters were sampled" : "No launches were recorded";
   const title = !complete
     ? "The recording is incomplete"
-    : dropped_launches
+    : lostLaunches()
       ? "Some launches were lost"
       : lacking;
   return {
     title,
     text: shorten(warnings[0] ?? "", 160),
+    open: () => update({ tab: "Health" }),
+    warns: true,
+  };
+}
+
+/** @returns {Finding} */
+function findSharing() {
+  const sharedNs = data.rows
+    .filter((row) => row.figures.some((figure) => figure?.[3] === "shared"))
+    .reduce((total, row) => total + row.timeNs, 0);
+  if (!(sharedNs > NOTABLE_SHARE * kernelTimeNs())) return null;
+  return {
+    title: "Work that was not recorded shared the GPU",
+    text: "The curves include it, and kernels' figures that are marked shared may be too high.",
     open: () => update({ tab: "Health" }),
     warns: true,
   };
@@ -175,6 +190,7 @@ function findBottleneck() {
 export function mountFindings() {
   const finders = [
     findDamage,
+    findSharing,
     findStraggler,
     findStep,
     findIdleness,

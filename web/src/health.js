@@ -5,6 +5,15 @@ import { data } from "./model.js";
 import { showAround } from "./state.js";
 import { numberColumn, Table, textColumn } from "./table.js";
 
+export function lostLaunches() {
+  return data.health.dropped_launches + data.health.untimed_launches;
+}
+
+function describeLoss() {
+  if (data.health.complete) return formatCount(lostLaunches());
+  return lostLaunches() ? `at least ${formatCount(lostLaunches())}` : "not known";
+}
+
 export function healthInBrief() {
   const { complete, warnings } = data.health;
   if (!complete) return { tone: "warn", text: "Incomplete recording" };
@@ -24,14 +33,14 @@ const MISSING_COLUMNS = [
 ];
 
 export function healthPanel() {
-  const { complete, warnings, counter_coverage, dropped_launches } = data.health;
+  const { complete, warnings, counter_coverage } = data.health;
   /** @param {Gap} gap */
   const choose = (gap) => showAround(gap.startNs, gap.endNs - gap.startNs);
   return [
     warnings.map((text) => h("p", { class: "warn" }, text)),
     definitions([
       ["Complete", complete ? "yes" : "no"],
-      ["Launches lost", formatCount(dropped_launches)],
+      ["Launches lost", describeLoss()],
       ["Kernel time with counters", formatShare(counter_coverage ?? NaN, 1)],
       ...data.facts,
       ["Page made by", `gputap ${data.version}`],

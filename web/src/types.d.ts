@@ -31,6 +31,7 @@ interface PageData {
 interface Health {
   complete: boolean;
   dropped_launches: number;
+  untimed_launches: number;
   counter_coverage: number | null;
   warnings: string[];
 }

@@ -233,6 +233,7 @@ pageTest("ranks are compared", "ranks", async (page) => {
 pageTest("the overlap view gives intervals and qualities", "rivals", async (page) => {
   await page.locator(".finding", { hasText: "falls from 90% to 40%" }).click();
   const row = page.locator("[aria-label=Overlap] tr", { hasText: "1.80×" });
+  await row.waitFor();
   assert.match(
     await row.innerText(),
     /1\.80×\s+3\d\.\d GB\/s\s+3\d\.\d – 3\d\.\d GB\/s\s+40%\s+3\d – 4\d%\s+estimated/,
@@ -243,6 +244,11 @@ pageTest("a slowdown of two launches is no finding", "few", async (page) => {
   await page.getByRole("tab", { name: "Overlap" }).click();
   await see(page, "[aria-label=Overlap] td", "1.80× ?");
   assert.doesNotMatch(await page.locator("#findings").innerText(), /slower/);
+});
+
+pageTest("a shared GPU and an unknown loss are told first", "shared", async (page) => {
+  await page.locator(".finding", { hasText: "shared the GPU" }).click();
+  await see(page, "[aria-label=Health]", /lost\s*not known/);
 });
 
 pageTest("the roofline has a dot for each kernel", "recorded", async (page) => {
