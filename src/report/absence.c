@@ -1,9 +1,14 @@
 #include "report/absence.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 
+#include "base/error.h"
 #include "base/units.h"
+#include "report/walk.h"
+
+#define FIRST_COLLECTIVES 1000
 
 /* GPUs or ranks that lack the same thing. */
 struct lack {
@@ -88,6 +93,41 @@ static int judge_agents(struct health *h, const struct job *job)
 			   name_gpus(&lack).text);
 }
 
+/* Returns the size of the largest communicator that the job begins with, or -errno. */
+static int64_t largest_communicator(const struct job *job, struct error *err)
+{
+	const struct walk_item *item;
+	struct walk *w = NULL;
+	int64_t largest = 0;
+	int rc = walk_open(&w, job, &WALK_ALL(RECORD_BIT(RECORD_COLLECTIVE)), err);
+
+	for (int i = 0; rc >= 0 && i < FIRST_COLLECTIVES && (rc = walk_next(w, &item, err)) > 0;
+	     i++)
+		largest = MAX(largest, item->collective->ranks);
+	walk_close(w);
+	return rc < 0 ? rc : largest;
+}
+
+/* A rank without an agent did use a GPU if NCCL counted more members than the agents make up. */
+static int judge_members(struct health *h, const struct job *job, struct error *err)
+{
+	int64_t members = job->ranks_without_agent ? largest_communicator(job, err) : 0, found = 0;
+
+	vec_each (process, &job->processes)
+		found += (int64_t)process->gpus.n;
+	if (members <= found)
+		return (int)MIN(members, 0);
+	h->complete = false;
+	h->may_lack_launches = true;
+	if (health_warn(h,
+			"The recording is incomplete: NCCL joined %" PRId64
+			" ranks, but the files hold "
+			"the launches of %" PRId64 ". Copy all agent.*.gtap files of the job.",
+			members, found) < 0)
+		return error_no_memory(err);
+	return 0;
+}
+
 static int judge_strays(struct summary *s)
 {
 	struct lack lack = { 0 };
@@ -128,8 +168,9 @@ static int judge_samplers(struct summary *s)
 			   name_gpus(&lack).text);
 }
 
-int absence_judge(struct summary *s)
+int absence_judge(struct summary *s, struct error *err)
 {
-	return judge_agents(&s->health, s->job) || judge_strays(s) || judge_samplers(s) ? -ENOMEM
-											: 0;
+	if (judge_agents(&s->health, s->job) < 0 || judge_strays(s) < 0 || judge_samplers(s) < 0)
+		return error_no_memory(err);
+	return s->health.may_lack_launches ? 0 : judge_members(&s->health, s->job, err);
 }

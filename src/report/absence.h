@@ -2,5 +2,5 @@
 #pragma once
 #include "report/summary.h"
 
-/* Adds to the summary's health, after health_judge. 0 or -ENOMEM. */
-int absence_judge(struct summary *s);
+/* Adds to the summary's health, after health_judge. */
+int absence_judge(struct summary *s, struct error *err);

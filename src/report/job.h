@@ -108,6 +108,7 @@ struct job {
 	int64_t start_ns, end_ns; /* span of all launches and samples; --from 0 is start_ns */
 	int64_t world_size;	  /* 0 if unknown */
 	int64_t unreadable_streams;
+	int64_t ranks_without_agent;
 	uint32_t types; /* RECORD_BIT of all that it holds */
 	bool imported;
 	bool hosts_aligned;	    /* whoever sets the hosts' shifts sets this */

@@ -109,6 +109,7 @@ static int note_ranks_without_agent(struct job *job)
 		if (rank >= 0 && !used_cuda && without++ == 0)
 			first = rank;
 	}
+	job->ranks_without_agent = (int64_t)without;
 	if (with == 0 || without == 0)
 		return 0;
 	if (without > 1)

@@ -36,6 +36,14 @@ def test_a_real_recording_without_its_agent_is_incomplete(machine):
     assert "an unknown number of launches lost" in machine.gputap("report", "run").out
 
 
+def test_nccl_shows_that_a_rank_without_its_agent_used_a_gpu(machine):
+    shutil.copytree(ROOT / "tests" / "recordings" / "version-1", machine.dir / "run")
+    remove(machine.dir / "run", "agent.*.rank1.*")
+    health = machine.report("run")["health"]
+    assert not health["complete"]
+    assert any("NCCL joined 2 ranks" in text for text in health["warnings"])
+
+
 @pytest.mark.parametrize("options", [[], ["--counters-only"]])
 def test_starting_cuda_without_using_it_lacks_nothing(machine, options):
     machine.gputap("-o", "run", *options, *machine.program("init", "sleep 100ms"))
