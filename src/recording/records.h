@@ -56,6 +56,8 @@ struct fact_record {
 	const char *value;
 };
 
+#define FACT_TRACED_PID "traced_pid"
+
 /* Something that the user should know, with its remedy. Reports repeat it as a warning. */
 struct notice_record {
 	int64_t time_ns;

@@ -1,16 +1,12 @@
 #include "report/absence.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "base/error.h"
 #include "base/units.h"
-#include "report/walk.h"
 
-#define FIRST_COLLECTIVES 1000
-
-/* GPUs or ranks that lack the same thing. */
+/* GPUs or processes that lack the same thing. */
 struct lack {
 	size_t count;
 	const char *first;
@@ -46,86 +42,52 @@ static bool has_stream(const struct job *job, const struct job_gpu *gpu, enum st
 	return false;
 }
 
-static bool traces(const struct job_stream *stream)
+struct process_key {
+	const char *boot_id; /* interned by the job */
+	int64_t pid;
+};
+
+static int list_agents(const struct job *job, struct intern *out)
 {
-	vec_each (window, &stream->windows)
-		if (!window->untraced)
-			return true;
-	return false;
-}
+	vec_each (stream, &job->streams) {
+		struct process_key key = { stream->identity.boot_id, stream->identity.pid };
 
-/*
- * Where launches are traced, a sampler starts only for an agent. That agent names the GPU, unless
- * it started CUDA and never made a context. So with no such idle one, each GPU must have its own.
- */
-static bool *find_hosts_that_need_agents(const struct job *job)
-{
-	bool *needs = calloc(job->hosts.n + 1, sizeof(*needs));
-
-	if (!needs)
-		return NULL;
-	vec_each (stream, &job->streams)
-		needs[stream->host] |= stream->identity.role == ROLE_SUPERVISOR && traces(stream);
-	vec_each (stream, &job->streams)
-		needs[stream->host] &= stream->identity.role != ROLE_AGENT || stream->gpus.n > 0;
-	return needs;
-}
-
-static int judge_agents(struct health *h, const struct job *job)
-{
-	bool *needs = find_hosts_that_need_agents(job);
-	struct lack lack = { 0 };
-
-	if (!needs)
-		return -ENOMEM;
-	vec_each (gpu, &job->gpus)
-		if (needs[gpu->host] && has_stream(job, gpu, ROLE_SAMPLER) &&
-		    !has_stream(job, gpu, ROLE_AGENT))
-			add_lack(&lack, gpu->label);
-	free(needs);
-	if (lack.count == 0 || job->unreadable_streams > 0)
-		return 0;
-	h->complete = false;
-	h->may_lack_launches = true;
-	return health_warn(h,
-			   "The recording is incomplete: the program used %s, but no file holds "
-			   "those launches. Copy all agent.*.gtap files of the job.",
-			   name_gpus(&lack).text);
-}
-
-/* Returns the size of the largest communicator that the job begins with, or -errno. */
-static int64_t largest_communicator(const struct job *job, struct error *err)
-{
-	const struct walk_item *item;
-	struct walk *w = NULL;
-	int64_t largest = 0;
-	int rc = walk_open(&w, job, &WALK_ALL(RECORD_BIT(RECORD_COLLECTIVE)), err);
-
-	for (int i = 0; rc >= 0 && i < FIRST_COLLECTIVES && (rc = walk_next(w, &item, err)) > 0;
-	     i++)
-		largest = MAX(largest, item->collective->ranks);
-	walk_close(w);
-	return rc < 0 ? rc : largest;
-}
-
-/* A rank without an agent did use a GPU if NCCL counted more members than the agents make up. */
-static int judge_members(struct health *h, const struct job *job, struct error *err)
-{
-	int64_t members = job->ranks_without_agent ? largest_communicator(job, err) : 0, found = 0;
-
-	vec_each (process, &job->processes)
-		found += (int64_t)process->gpus.n;
-	if (members <= found)
-		return (int)MIN(members, 0);
-	h->complete = false;
-	h->may_lack_launches = true;
-	if (health_warn(h,
-			"The recording is incomplete: NCCL joined %" PRId64
-			" ranks, but the files hold "
-			"the launches of %" PRId64 ". Copy all agent.*.gtap files of the job.",
-			members, found) < 0)
-		return error_no_memory(err);
+		if (stream->identity.role == ROLE_AGENT && intern_add(out, &key, sizeof(key)) < 0)
+			return -ENOMEM;
+	}
 	return 0;
+}
+
+int absence_judge_agents(struct health *h, const struct job *job)
+{
+	struct intern agents = { 0 };
+	struct lack lack = { 0 };
+	const char *host = "";
+	char more[48] = "";
+	int rc = list_agents(job, &agents);
+
+	vec_each (fact, &job->facts) {
+		const struct stream_record *supervisor = &job->streams.at[fact->stream].identity;
+		struct process_key key = { supervisor->boot_id, strtoll(fact->value, NULL, 10) };
+
+		if (strcmp(fact->key, FACT_TRACED_PID) != 0 ||
+		    intern_find(&agents, &key, sizeof(key)) >= 0)
+			continue;
+		if (lack.count == 0)
+			host = supervisor->host;
+		add_lack(&lack, fact->value);
+	}
+	intern_free(&agents);
+	if (rc < 0 || lack.count == 0)
+		return rc;
+	h->complete = false;
+	h->may_lack_launches = true;
+	if (lack.count > 1)
+		snprintf(more, sizeof(more), " and %zu more", lack.count - 1);
+	return health_warn(h,
+			   "The recording is incomplete: no readable agent.*.gtap file holds the "
+			   "launches of process %.20s on %s%s.",
+			   lack.first, host, more);
 }
 
 static int judge_strays(struct summary *s)
@@ -168,9 +130,7 @@ static int judge_samplers(struct summary *s)
 			   name_gpus(&lack).text);
 }
 
-int absence_judge(struct summary *s, struct error *err)
+int absence_judge(struct summary *s)
 {
-	if (judge_agents(&s->health, s->job) < 0 || judge_strays(s) < 0 || judge_samplers(s) < 0)
-		return error_no_memory(err);
-	return s->health.may_lack_launches ? 0 : judge_members(&s->health, s->job, err);
+	return judge_strays(s) < 0 || judge_samplers(s) < 0 ? -ENOMEM : 0;
 }

@@ -2,5 +2,6 @@
 #pragma once
 #include "report/summary.h"
 
-/* Adds to the summary's health, after health_judge. */
-int absence_judge(struct summary *s, struct error *err);
+/* Each adds to the health, and returns 0 or -ENOMEM. */
+int absence_judge_agents(struct health *h, const struct job *job); /* that supervisors name */
+int absence_judge(struct summary *s); /* what launches and samples show; after health_judge */

@@ -25,13 +25,22 @@ static int learn_device(struct job *job, struct device_record *known,
 
 		*to = MAX(*to, *from);
 	}
-	if (more->index >= 0 && (known->index < 0 || more->index < known->index))
-		known->index = more->index;
 	if (!*known->name)
 		known->name = more->name;
 	if (!*known->chip)
 		known->chip = more->chip;
 	return assemble_keep(job, &known->name) ? -ENOMEM : assemble_keep(job, &known->chip);
+}
+
+/* A sampler has the machine's number for a GPU. An agent has its own process's, often 0. */
+static void learn_index(struct job_gpu *gpu, int64_t index, bool is_machines)
+{
+	if (index < 0 || (gpu->has_machine_index && !is_machines))
+		return;
+	if (gpu->device.index < 0 || index < gpu->device.index ||
+	    is_machines != gpu->has_machine_index)
+		gpu->device.index = index;
+	gpu->has_machine_index = is_machines;
 }
 
 static int add_device(struct job *job, int stream, const struct device_record *device)
@@ -51,6 +60,7 @@ static int add_device(struct job *job, int stream, const struct device_record *d
 	if ((gpu->streams.n == 0 || gpu->streams.at[gpu->streams.n - 1] != stream) &&
 	    vec_push(&gpu->streams, stream) < 0)
 		return -ENOMEM;
+	learn_index(gpu, device->index, job->streams.at[stream].identity.role == ROLE_SAMPLER);
 	return learn_device(job, &gpu->device, device);
 }
 

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "recording/reader.h"
+#include "report/absence.h"
 
 #define MAX_NAMED_STREAMS 8
 #define MAX_WORLD_SIZE 1000000
@@ -327,7 +328,8 @@ int health_judge(struct health *h, const struct job *job, struct span span, stru
 	h->complete = job->unreadable_streams == 0;
 	h->may_lack_launches = !h->complete;
 	h->counter_coverage = NAN;
-	if (judge_streams(h, job, span) < 0 || judge_ranks(h, job) < 0)
+	if (judge_streams(h, job, span) < 0 || judge_ranks(h, job) < 0 ||
+	    absence_judge_agents(h, job) < 0)
 		return error_no_memory(err);
 	vec_each (notice, &job->notices)
 		if (health_warn(h, "%s", *notice) < 0)

@@ -49,7 +49,8 @@ struct job_process {
 };
 
 struct job_gpu {
-	struct device_record device; /* all that any stream knew; `index` is the lowest seen */
+	struct device_record device; /* all that any stream knew */
+	bool has_machine_index;	     /* a sampler gave `index`; otherwise it is the lowest seen */
 	int host;
 	const char *label; /* "0", or "node2:0" in a job of several hosts; unique */
 	VEC(int) streams;  /* those that hold its launches or samples */
@@ -108,7 +109,6 @@ struct job {
 	int64_t start_ns, end_ns; /* span of all launches and samples; --from 0 is start_ns */
 	int64_t world_size;	  /* 0 if unknown */
 	int64_t unreadable_streams;
-	int64_t ranks_without_agent;
 	uint32_t types; /* RECORD_BIT of all that it holds */
 	bool imported;
 	bool hosts_aligned;	    /* whoever sets the hosts' shifts sets this */

@@ -1,6 +1,4 @@
 /* processes.c: joins the streams of a supervisor and of agents into processes. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "report/assemble.h"
@@ -90,45 +88,38 @@ static int add_process(struct job *job, const struct member *first)
 	return vec_push(&job->processes, process);
 }
 
-/* A rank may well work without a GPU, so this is a note and no warning. */
-static int note_ranks_without_agent(struct job *job)
+/*
+ * Under `srun gputap torchrun`, the supervisor and torchrun have the place of srun's task, and the
+ * workers have ranks in a larger world. Taken for a rank, the task would hide a missing worker.
+ */
+static int64_t rank_of(const struct stream_record *id, const struct stream_record *largest)
 {
-	const struct job_process *at = job->processes.at;
-	size_t with = 0, without = 0;
-	char text[200], more[48] = "";
-	const char *kept = text;
-	int64_t first = -1;
+	bool is_outer = id->job == largest->job && id->world_size > 0 &&
+			id->world_size < largest->world_size;
 
-	for (size_t i = 0; i < job->processes.n;) {
-		int64_t rank = at[i].rank;
-		bool used_cuda = false;
+	return is_outer ? -1 : MAX(id->rank, -1);
+}
 
-		for (; i < job->processes.n && at[i].rank == rank; i++)
-			used_cuda |= at[i].used_cuda;
-		with += used_cuda;
-		if (rank >= 0 && !used_cuda && without++ == 0)
-			first = rank;
-	}
-	job->ranks_without_agent = (int64_t)without;
-	if (with == 0 || without == 0)
-		return 0;
-	if (without > 1)
-		snprintf(more, sizeof(more), " and %zu more", without - 1);
-	snprintf(text, sizeof(text),
-		 "Rank %" PRId64 "%s did not start CUDA, or not all agent.*.gtap files are here.",
-		 first, more);
-	return assemble_keep(job, &kept) < 0 ? -ENOMEM : vec_push(&job->notes, kept);
+static const struct stream_record *find_largest_world(const struct job *job)
+{
+	const struct stream_record *largest = &job->streams.at[0].identity;
+
+	vec_each (stream, &job->streams)
+		if (stream->identity.world_size > largest->world_size)
+			largest = &stream->identity;
+	return largest;
 }
 
 int assemble_processes(struct job *job, const struct scan *scans)
 {
+	const struct stream_record *largest = find_largest_world(job);
 	VEC(struct member) members = { 0 };
 	int rc = 0;
 
 	for (size_t i = 0; i < job->streams.n && rc == 0; i++) {
 		const struct job_stream *stream = &job->streams.at[i];
 		const struct stream_record *id = &stream->identity;
-		struct member member = { MAX(id->rank, -1), stream->host, id->pid,
+		struct member member = { rank_of(id, largest), stream->host, id->pid,
 					 id->start_ns + stream->shift_ns, (int)i };
 
 		if (id->role != ROLE_SAMPLER || (stream->types & RECORD_BIT(RECORD_LAUNCH)))
@@ -145,5 +136,5 @@ int assemble_processes(struct job *job, const struct scan *scans)
 					  &scans[member->stream].rows);
 	}
 	vec_free(&members);
-	return rc < 0 ? rc : note_ranks_without_agent(job);
+	return rc;
 }

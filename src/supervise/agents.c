@@ -147,6 +147,18 @@ static void on_progress(struct agent *a, const struct message *m)
 	snprintf(a->stuck_in, sizeof(a->stuck_in), "%s", a->stuck_ns ? m->text : "");
 }
 
+/* So that a report notices when the agent's file is gone. */
+static void vouch_for(struct session *s, struct agent *a)
+{
+	char pid[24];
+
+	if (a->vouched_for)
+		return;
+	a->vouched_for = true;
+	snprintf(pid, sizeof(pid), "%lld", (long long)a->own_pid);
+	journal_add(s, RECORD_FACT, &(struct fact_record){ FACT_TRACED_PID, pid });
+}
+
 /* What is said about an earlier window has come too late to matter. */
 static void handle_window_news(struct session *s, struct agent *a, const struct message *m)
 {
@@ -168,6 +180,8 @@ static void handle_window_news(struct session *s, struct agent *a, const struct 
 		a->in_window = false;
 		on_progress(a, m);
 	}
+	if (a->working || a->launches)
+		vouch_for(s, a);
 }
 
 static void handle(struct session *s, struct agent *a, const struct message *m)

@@ -25,7 +25,7 @@ struct agent {
 	pid_t pid; /* as this process sees it; 0 from another PID namespace */
 	int64_t own_pid;
 	char name[48]; /* for messages */
-	bool greeted, excluded, said_goodbye;
+	bool greeted, excluded, said_goodbye, vouched_for;
 	uint64_t gpus, awaited_gpus;
 	bool wants_profiling;  /* it waits in cudaProfilerStart */
 	bool is_profiling;     /* from there to cudaProfilerStop */

@@ -171,6 +171,37 @@ def test_ranks_started_by_the_program(machine):
         assert launches(machine.report("run")) == {"work": count}
 
 
+def test_a_task_of_the_outer_launcher_hides_no_missing_worker(machine):
+    torchrun = machine.dir / "torchrun"
+    torchrun.write_text("""#!/bin/sh
+        export WORLD_SIZE=4 TORCHELASTIC_RUN_ID=none
+        for rank in $WORKERS; do RANK=$rank "$@" & done; wait""")
+    torchrun.chmod(0o755)
+    command = [GPUTAP, "-o", "run", torchrun, *machine.program(*together(2), WORK)]
+    finish(
+        [
+            machine.start(*command, env={**rank_env(task, 2), "WORKERS": workers})
+            for task, workers in enumerate(["0", "2 3"])
+        ]
+    )
+    report = machine.report("run")
+    assert [process["rank"] for process in report["processes"]] == [None, None, 0, 2, 3]
+    assert "rank 1 of 4 is missing" in report["health"]["warnings"][0]
+
+
+def test_gpus_have_the_machines_numbers_where_each_rank_sees_its_own(make_machine):
+    machine = make_machine(gpus=4)
+    command = [GPUTAP, "-o", "run", *machine.program(*together(2), WORK)]
+    finish(
+        [
+            machine.start(*command, env={**rank_env(rank, 2), "CUDA_VISIBLE_DEVICES": visible})
+            for rank, visible in enumerate("31")
+        ]
+    )
+    labels = {gpu["uuid"]: gpu["gpu"] for gpu in machine.report("run")["gpus"]}
+    assert labels == {machine.uuids[1]: "1", machine.uuids[3]: "3"}
+
+
 def test_sampling_outlasts_the_first_rank_and_the_last_one_prints(machine):
     steps = [*together(3), "if PMI_RANK=0", WORK, "end", "if PMI_RANK=1", "context", "wait end"]
     first, last, idle = launch(machine, 3, "-o run", [*steps, WORK, "end"])

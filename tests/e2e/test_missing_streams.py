@@ -1,9 +1,7 @@
 """A recording that lacks a whole file, or an import that lacks launches, must not pass as whole."""
 
-import shutil
-
 import pytest
-from harness import GPUTAP, ROOT
+from harness import GPUTAP
 from timelines import record
 
 READ = "dram_read_bytes"
@@ -27,21 +25,14 @@ def record_ranks(machine, *steps_of_ranks):
     return machine.dir / "run"
 
 
-def test_a_real_recording_without_its_agent_is_incomplete(machine):
-    shutil.copytree(ROOT / "examples" / "resnet50", machine.dir / "run")
-    remove(machine.dir / "run", "agent.*")
-    health = machine.report("run")["health"]
-    assert not health["complete"]
-    assert "used GPU 0, but no file holds those launches" in health["warnings"][0]
+def test_a_process_whose_file_is_gone_is_named(machine):
+    """Its one kernel lies wholly under the other's, so the samples cannot show it."""
+    kept = ["kernel name=kept count=200 time=1ms read=1e6", "touch begun", "wait pid"]
+    remove(record_ranks(machine, kept, ["wait begun", "kernel", "touch pid"]), "agent.*.rank1.*")
+    health, named = machine.report("run")["health"], f"process {machine.wait_file('pid')} on"
+    assert not health["complete"] and named in health["warnings"][0]
     assert "an unknown number of launches lost" in machine.gputap("report", "run").out
-
-
-def test_nccl_shows_that_a_rank_without_its_agent_used_a_gpu(machine):
-    shutil.copytree(ROOT / "tests" / "recordings" / "version-1", machine.dir / "run")
-    remove(machine.dir / "run", "agent.*.rank1.*")
-    health = machine.report("run")["health"]
-    assert not health["complete"]
-    assert any("NCCL joined 2 ranks" in text for text in health["warnings"])
+    assert named in machine.gputap("export", "run", "--format", "samples", "-o", "-").err
 
 
 @pytest.mark.parametrize("options", [[], ["--counters-only"]])
@@ -52,7 +43,7 @@ def test_starting_cuda_without_using_it_lacks_nothing(machine, options):
 
 @pytest.mark.parametrize(
     ("role", "warning"),
-    [("agent.*.rank1", "used GPU 1, but no file"), ("sampler", "launches but no samples of GPU")],
+    [("agent.*.rank1", "no readable agent"), ("sampler", "launches but no samples of GPU")],
 )
 def test_a_gpu_whose_file_is_gone_is_named(make_machine, role, warning):
     machine = make_machine(gpus=2)
@@ -70,8 +61,7 @@ def test_a_lost_rank_is_not_charged_to_the_other_on_its_gpu(machine):
     remove(record_ranks(machine, kept, lost), "agent.*.rank1.*")
     report = machine.report("run")
     assert not report["health"]["complete"]
-    assert "while no recorded launch ran" in report["health"]["warnings"][0]
-    assert "Rank 1 did not start CUDA" in report["job"]["notes"][0]
+    assert "while no recorded launch ran" in report["health"]["warnings"][1]
     figure = report["kernels"][0]["metrics"][READ]
     assert figure["quality"] == "shared"
     assert figure["low"] <= 1e6
