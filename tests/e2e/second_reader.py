@@ -106,6 +106,8 @@ def read_job(recording, role="*"):
     rows = {name: [] for name, _ in TABLES.values()}
     for path in sorted(Path(recording).glob(f"job-*/{role}.*.gtap")):
         data, at = path.read_bytes(), 16
+        if len(data) < at:  # its writer has only just made it
+            continue
         assert data[:12] == b"\x89GPUTAP\n\1\0\0\0" and is_sealed(data[:16])
         while at + 64 <= len(data):
             header = data[at : at + 64]
