@@ -16,10 +16,15 @@
 #define MAX_PARTNERS 8
 #define MAX_TIED_NAMES 3
 
-static const char *const kind_names[] = { [LAUNCH_KERNEL] = "kernel",
-					  [LAUNCH_MEMCPY] = "copy",
-					  [LAUNCH_MEMSET] = "copy",
-					  [LAUNCH_GRAPH] = "graph" };
+/* A kind that this release does not know counts as a kernel, as it does in the summary. */
+static const char *kind_name(const struct summary_row *row)
+{
+	if (nccl_is_kernel(row->name))
+		return "nccl";
+	if (row->kind == LAUNCH_MEMCPY || row->kind == LAUNCH_MEMSET)
+		return "copy";
+	return row->kind == LAUNCH_GRAPH ? "graph" : "kernel";
+}
 
 static json_t *short_name(const struct html *p, const char *name)
 {
@@ -114,8 +119,7 @@ static json_t *row_json(const struct html *p, size_t number)
 	bool has_figures = number * p->summary->metrics.n < MAX_FIGURES;
 
 	return json_pack("{so so ss sI sI sI so so ss? so so}", "name", short_name(p, row->name),
-			 "fullName", full_name(row->name), "kind",
-			 nccl_is_kernel(row->name) ? "nccl" : kind_names[row->kind], "blocks",
+			 "fullName", full_name(row->name), "kind", kind_name(row), "blocks",
 			 (json_int_t)row->blocks, "launches", (json_int_t)t->launches, "timeNs",
 			 (json_int_t)t->time_ns, "medianNs",
 			 json_of_number(durations_quantile(&t->durations, 0.5)), "p99Ns",
