@@ -202,11 +202,13 @@ void machine_log(const char *format, ...)
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	machine_path(path, sizeof(path), "log", ANY_GPU);
+	flockfile(MACHINE_LOG_LOCK);
 	fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 	if (fd >= 0) {
 		dprintf(fd, "%d %s\n", getpid(), text);
 		close(fd);
 	}
+	funlockfile(MACHINE_LOG_LOCK);
 	errno = saved;
 }
 

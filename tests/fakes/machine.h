@@ -67,6 +67,9 @@ long machine_setting(const char *name, int gpu, long fallback);
 bool machine_take(const char *name, int gpu); /* true once: clears the fault */
 void machine_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Locked while the log is open. Each library has its own machine.c, so it must be one of libc's. */
+#define MACHINE_LOG_LOCK stderr
+
 /* Queues work of duration_ns that starts no earlier than work->start_ns, and sets its times. */
 void gpu_submit(int gpu, struct span *work, uint64_t duration_ns);
 /* Returns a time before which no further work will start. */

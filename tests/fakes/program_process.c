@@ -210,11 +210,13 @@ static void run_signals(struct runner *runner, const struct step *step)
 
 static void run_close_all(struct runner *runner, const struct step *step)
 {
+	flockfile(MACHINE_LOG_LOCK);
 	for (int fd = STDERR_FILENO + 1; fd < HIGHEST_DESCRIPTOR; fd++)
 		close(fd);
 	for (int i = 0; step->words[0] && i < REUSED_DESCRIPTORS; i++)
 		if (open(step->words[0], O_RDWR | O_CREAT | O_APPEND, 0666) < 0)
 			fail(EXIT_FAILURE, step->words[0], strerror(errno));
+	funlockfile(MACHINE_LOG_LOCK);
 }
 
 static void run_exit(struct runner *runner, const struct step *step)
