@@ -17,34 +17,13 @@
 
 #include "base/error.h"
 #include "base/macros.h"
+#include "nvidia/activity.h"
+#include "nvidia/activity_api.h"
 #include "nvidia/cupti_find.h"
 #include "nvidia/library.h"
 
 #define BUFFER_BYTES (1 << 20)
 #define MAX_SPARE 64
-
-static struct api {
-	FUNCTION(cuptiActivityRegisterCallbacks);
-	FUNCTION(cuptiActivitySetAttribute);
-	FUNCTION(cuptiActivityEnable);
-	FUNCTION(cuptiActivityDisable);
-	FUNCTION(cuptiActivityFlushAll);
-	FUNCTION(cuptiActivityGetNextRecord);
-	FUNCTION(cuptiSubscribe);
-	FUNCTION(cuptiEnableCallback);
-} api;
-
-static const struct symbol symbols[] = {
-	SYMBOL(struct api, cuptiActivityRegisterCallbacks),
-	SYMBOL(struct api, cuptiActivitySetAttribute),
-	SYMBOL(struct api, cuptiActivityEnable),
-	SYMBOL(struct api, cuptiActivityDisable),
-	SYMBOL(struct api, cuptiActivityFlushAll),
-	SYMBOL(struct api, cuptiActivityGetNextRecord),
-	SYMBOL(struct api, cuptiSubscribe),
-	SYMBOL(struct api, cuptiEnableCallback),
-	{ 0 },
-};
 
 static const CUpti_ActivityKind kinds[] = { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
 					    CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
@@ -70,7 +49,8 @@ static void count_records(uint8_t *buffer, size_t valid_size)
 {
 	CUpti_Activity *record = NULL;
 
-	while (api.cuptiActivityGetNextRecord(buffer, valid_size, &record) == CUPTI_SUCCESS) {
+	while (activity_api.cuptiActivityGetNextRecord(buffer, valid_size, &record) ==
+	       CUPTI_SUCCESS) {
 		node_records += record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
 		graph_records += record->kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE;
 	}
@@ -94,7 +74,7 @@ static void CUPTIAPI discard(CUcontext context, uint32_t stream, uint8_t *buffer
 
 static void finish(void)
 {
-	api.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+	activity_api.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 	printf("{\"discarded_bytes\": %zu, \"node_records\": %zu, \"graph_records\": %zu}\n",
 	       (size_t)discarded_bytes, (size_t)node_records, (size_t)graph_records);
 }
@@ -110,9 +90,9 @@ static void CUPTIAPI on_replay(void *unused, CUpti_CallbackDomain domain, CUpti_
 	if (call->callbackSite != CUPTI_API_ENTER)
 		return;
 	if (replays % nodes_every == 0)
-		api.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+		activity_api.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
 	else if (replays % nodes_every == 1)
-		api.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+		activity_api.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
 	replays++;
 }
 
@@ -121,17 +101,16 @@ static bool watch_replays(void)
 {
 	CUpti_SubscriberHandle subscriber;
 
-	return api.cuptiSubscribe(&subscriber, on_replay, NULL) == CUPTI_SUCCESS &&
-	       api.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
-				       CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch) == CUPTI_SUCCESS &&
-	       api.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE) == CUPTI_SUCCESS;
+	return activity_api.cuptiSubscribe(&subscriber, on_replay, NULL) == CUPTI_SUCCESS &&
+	       activity_api.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+						CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch) ==
+		       CUPTI_SUCCESS &&
+	       activity_api.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE) == CUPTI_SUCCESS;
 }
 
 static bool load(const char *path, void *err)
 {
-	void *handle = library_open(path, err);
-
-	return handle && library_bind(handle, path, symbols, &api, err) == 0;
+	return activity_load(path, err) == 0;
 }
 
 static bool start(void)
@@ -141,11 +120,12 @@ static bool start(void)
 	size_t size = sizeof(yes);
 
 	nodes_every = every ? strtoul(every, NULL, 10) : 0;
-	api.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &yes);
-	if (api.cuptiActivityRegisterCallbacks(lend, discard) != CUPTI_SUCCESS)
+	activity_api.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER,
+					       &size, &yes);
+	if (activity_api.cuptiActivityRegisterCallbacks(lend, discard) != CUPTI_SUCCESS)
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		if (api.cuptiActivityEnable(kinds[i]) != CUPTI_SUCCESS)
+		if (activity_api.cuptiActivityEnable(kinds[i]) != CUPTI_SUCCESS)
 			return false;
 	}
 	return (!nodes_every || watch_replays()) && atexit(finish) == 0;

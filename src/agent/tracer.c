@@ -26,8 +26,6 @@
 #define LAST_RETRY_NS (30 * NS_PER_S)
 #define DISARM_WAIT_NS (2 * NS_PER_S)
 
-#define RESIDENT_FEATURES (FEATURE_STAY_ATTACHED | FEATURE_PROFILER_API | FEATURE_WHOLE_GRAPHS)
-
 enum tracer_state {
 	TRACER_DETACHED,
 	TRACER_IDLE, /* attached for good, with the kinds off */

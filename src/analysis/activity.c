@@ -5,7 +5,7 @@
 
 enum activity_kind activity_kind_of(const struct shape_record *shape)
 {
-	if (shape->kind == LAUNCH_MEMCPY || shape->kind == LAUNCH_MEMSET)
+	if (launch_is_copy(shape->kind))
 		return ACTIVITY_COPY;
 	return nccl_is_kernel(shape->name) ? ACTIVITY_COMMUNICATION : ACTIVITY_COMPUTE;
 }

@@ -52,14 +52,13 @@ static double decile(const struct tally *t, int number)
 
 static struct spread find_spread(const struct tally *t)
 {
-	double count = (double)t->launches, mean = (double)t->time_ns / count;
-	double variance = fmax(t->durations.sum_squares / count - mean * mean, 0);
+	double count = (double)t->launches, mean = tally_mean_ns(t);
 	double median = decile(t, (DECILES + 1) / 2);
 
 	return (struct spread){
 		.mean = mean,
 		.median = median,
-		.deviation = sqrt(variance) / fmax(mean, 1),
+		.deviation = sqrt(tally_variance(t)) / fmax(mean, 1),
 		.robust_deviation =
 			(decile(t, DECILES) - decile(t, 1)) / DECILE_RANGE_SIGMAS / median,
 		.contended = fmin(

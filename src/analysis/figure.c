@@ -65,6 +65,18 @@ static double half_width(const struct tally_counter *c)
 		    SCATTER_WIDTH * SCATTER_WIDTH * c->scatter + c->doubt * c->doubt);
 }
 
+double tally_mean_ns(const struct tally *t)
+{
+	return (double)t->time_ns / (double)t->launches;
+}
+
+double tally_variance(const struct tally *t)
+{
+	double mean_ns = tally_mean_ns(t);
+
+	return fmax(t->durations.sum_squares / (double)t->launches - mean_ns * mean_ns, 0);
+}
+
 /*
  * How much longer its mean launch is than the mean of those that the counter covered. If the rest
  * do the same work, the figure per launch is right; if they work at the same rate, that per second.
@@ -73,14 +85,14 @@ static double stretch_of(const struct tally *t, const struct tally_counter *c)
 {
 	if (!(c->covered_ns < (double)t->time_ns && c->covered_launches > 0 && t->launches > 0))
 		return 1;
-	return (double)t->time_ns / (double)t->launches * c->covered_launches / c->covered_ns;
+	return tally_mean_ns(t) * c->covered_launches / c->covered_ns;
 }
 
 /* The covered launches are a sample of all. Their work is taken to vary as their durations do. */
 static double sampling_share(const struct tally *t, const struct tally_counter *c)
 {
 	double all = (double)t->launches, seen = fmax(c->covered_launches, 1);
-	double mean_ns = (double)t->time_ns / all;
+	double mean_ns = tally_mean_ns(t);
 	double variance = t->durations.sum_squares / all / (mean_ns * mean_ns) - 1;
 
 	return seen < all && variance > 0 ? SCATTER_WIDTH * sqrt(variance * (1 / seen - 1 / all))

@@ -104,21 +104,14 @@ void overlap_free(struct overlap *o)
 	vec_free(&o->key);
 }
 
-static double mean_ns(const struct tally *t)
-{
-	return (double)t->time_ns / (double)t->launches;
-}
-
 static double variance_of_mean(const struct tally *t)
 {
-	double launches = (double)t->launches, mean = mean_ns(t);
-
-	return fmax(t->durations.sum_squares / launches - mean * mean, 0) / launches;
+	return tally_variance(t) / (double)t->launches;
 }
 
 bool overlap_may_be_chance(const struct tally *alone, const struct tally *beside)
 {
 	return MIN(alone->launches, beside->launches) < FEW_LAUNCHES ||
-	       fabs(mean_ns(alone) - mean_ns(beside)) <
+	       fabs(tally_mean_ns(alone) - tally_mean_ns(beside)) <
 		       CHANCE_ERRORS * sqrt(variance_of_mean(alone) + variance_of_mean(beside));
 }

@@ -80,6 +80,10 @@ int tally_unpack(struct tally *out, const char **at, const char *end, struct err
 /* Declares that the tally holds all partners of its inseparable launches: a joint figure. */
 void tally_join(struct tally *t);
 
+/* Of its launches' durations: the mean, and the variance in ns squared. */
+double tally_mean_ns(const struct tally *t);
+double tally_variance(const struct tally *t);
+
 /* Per launch, from covered time only. Of a gauge: its mean level. Any counter index will do. */
 struct figure tally_per_launch(const struct tally *t, size_t counter);
 /* Per second of its own running time. Of a gauge: its mean level. */

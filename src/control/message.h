@@ -28,6 +28,9 @@ enum agent_feature {
 	FEATURE_STAY_ATTACHED = 64, /* attach CUPTI as CUDA starts, and never detach */
 };
 
+/* With any of these, CUPTI is attached for the whole run. */
+#define RESIDENT_FEATURES (FEATURE_STAY_ATTACHED | FEATURE_PROFILER_API | FEATURE_WHOLE_GRAPHS)
+
 enum message_type {
 	/* Agent to supervisor. */
 	MESSAGE_HELLO = 1,  /* pid, rank; text as in GPU_USED. The program waits a bounded time for

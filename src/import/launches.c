@@ -113,7 +113,7 @@ static void read_shape(const struct launch_columns *c, struct table *t, struct i
 	shape->kind = table_word(t, c->kind, launch_kind_words, ARRAY_SIZE(launch_kind_words), -1);
 	if (t->rc < 0)
 		return;
-	if (c->bytes == NO_COLUMN && (shape->kind == LAUNCH_MEMCPY || shape->kind == LAUNCH_MEMSET))
+	if (c->bytes == NO_COLUMN && launch_is_copy(shape->kind))
 		table_refuse(t, "the column 'bytes', which a %s needs, is missing from the header",
 			     launch_kind_words[shape->kind]);
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)

@@ -29,7 +29,7 @@ static int add_counter(struct metric_list *list, const char *name)
 	const char *both[] = { counter_describe(name).part_of, name };
 
 	for (size_t i = 0; i < ARRAY_SIZE(both); i++)
-		if (*both[i] && !holds(list->counters.at, list->counters.n, both[i]) &&
+		if (*both[i] && !metric_list_has_counter(list, both[i]) &&
 		    vec_push(&list->counters, both[i]) < 0)
 			return -ENOMEM;
 	return 0;
@@ -164,6 +164,11 @@ int metric_list_parse(const char *text, struct metric_list *out, struct error *e
 	if (rc == 0 && out->counters.n == 0)
 		rc = add_words(out, "default", err);
 	return rc;
+}
+
+bool metric_list_has_counter(const struct metric_list *list, const char *counter)
+{
+	return holds(list->counters.at, list->counters.n, counter);
 }
 
 void metric_list_free(struct metric_list *list)

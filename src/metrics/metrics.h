@@ -146,4 +146,5 @@ struct metric_list {
  * is the default set. -EINVAL names the unknown word and the nearest right one. Free `out` always.
  */
 int metric_list_parse(const char *text, struct metric_list *out, struct error *err);
+bool metric_list_has_counter(const struct metric_list *list, const char *counter);
 void metric_list_free(struct metric_list *list);

@@ -97,14 +97,6 @@ static void push_gap(json_t **list, const struct html *p, const struct job_gap *
 	buf_free(&text);
 }
 
-static bool stream_has_gpu(const struct job_stream *stream, int gpu)
-{
-	vec_each (own, &stream->gpus)
-		if (*own == gpu)
-			return true;
-	return false;
-}
-
 static void push_untraced(json_t **list, const struct html *p, struct span span, const char *text)
 {
 	if (span.from_ns < span.to_ns)
@@ -140,7 +132,7 @@ static json_t *gaps_json(const struct html *p)
 		vec_each (gpu, &p->gpus)
 			if (gap->gpu == *gpu ||
 			    (gap->gpu == JOB_NONE &&
-			     stream_has_gpu(&p->job->streams.at[gap->stream], *gpu)))
+			     job_stream_has_gpu(&p->job->streams.at[gap->stream], *gpu)))
 				push_gap(&list, p, gap, *gpu);
 	}
 	push_pauses(&list, p);

@@ -21,7 +21,7 @@ static const char *kind_name(const struct summary_row *row)
 {
 	if (nccl_is_kernel(row->name))
 		return "nccl";
-	if (row->kind == LAUNCH_MEMCPY || row->kind == LAUNCH_MEMSET)
+	if (launch_is_copy(row->kind))
 		return "copy";
 	return row->kind == LAUNCH_GRAPH ? "graph" : "kernel";
 }

@@ -168,7 +168,7 @@ json_t *json_of_row(const struct view *view, const struct summary_row *row)
 	json_t *object = json_of_kernel_key(row->name, row->blocks);
 
 	json_put(&object, "kind", json_string(words_launch_kind(row->kind)));
-	if (row->kind == LAUNCH_MEMCPY || row->kind == LAUNCH_MEMSET) {
+	if (launch_is_copy(row->kind)) {
 		json_put(&object, "bytes",
 			 json_integer((json_int_t)fmin(fmax(row->bytes, 0), 0x1p62)));
 	} else if (s->request.variants) {

@@ -82,7 +82,7 @@ static int add_launch(void *context, const struct share *share, struct error *er
 	const int64_t sizes[] = { shape->grid_x,  shape->grid_y,  shape->grid_z,   shape->block_x,
 				  shape->block_y, shape->block_z, shape->registers };
 	double duration_ns = (double)(share->end_ns - share->start_ns);
-	bool is_copy = shape->kind == LAUNCH_MEMCPY || shape->kind == LAUNCH_MEMSET;
+	bool is_copy = launch_is_copy(shape->kind);
 	double bytes = is_copy ? (double)shape->bytes : NAN;
 
 	grid_time(g, (double)(share->start_ns - g->origin_ns));
@@ -118,7 +118,7 @@ static void add_times(struct grid *g, const char *type, const struct tally *t, i
 	grid_number(g, 100 * (double)t->time_ns / (double)whole_ns);
 	grid_time(g, (double)t->time_ns);
 	grid_integer(g, t->launches, true);
-	grid_time(g, (double)t->time_ns / (double)t->launches);
+	grid_time(g, tally_mean_ns(t));
 	grid_time(g, (double)t->durations.min_ns);
 	grid_time(g, (double)t->durations.max_ns);
 }

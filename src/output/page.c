@@ -355,7 +355,7 @@ static void describe(struct buf *out, const struct page *p, const struct summary
 	if (row->bytes > 0)
 		buf_printf(out, "%s at %s, ", units_bytes(row->bytes).text,
 			   units_rate(row->bytes / (double)t->time_ns * 1e9).text);
-	buf_printf(out, "%s each", units_time((double)t->time_ns / (double)t->launches).text);
+	buf_printf(out, "%s each", units_time(tally_mean_ns(t)).text);
 	if (verdict != VERDICT_UNKNOWN && (size_t)verdict < ARRAY_SIZE(verdicts))
 		buf_printf(out, ", %s", verdicts[verdict]);
 }

@@ -112,11 +112,6 @@ static void name_partners(struct buf *out, const struct page *p,
 		buf_add_text(out, " and others");
 }
 
-static double mean_ns(const struct summary_row *row)
-{
-	return (double)row->tally.time_ns / (double)row->tally.launches;
-}
-
 static bool surely_differ(struct figure a, struct figure b)
 {
 	return a.high < b.low || b.high < a.low;
@@ -125,7 +120,7 @@ static bool surely_differ(struct figure a, struct figure b)
 static void add_effect(struct page *p, const struct summary_row *alone,
 		       const struct summary_beside *beside)
 {
-	double slowdown = mean_ns(&beside->row) / mean_ns(alone);
+	double slowdown = tally_mean_ns(&beside->row.tally) / tally_mean_ns(&alone->tally);
 	struct figure before = summary_figure_named(p->s, alone, METRIC_L2_HIT_RATE);
 	struct figure after = summary_figure_named(p->s, &beside->row, METRIC_L2_HIT_RATE);
 	bool hits_change =
@@ -173,7 +168,7 @@ static void add_situations(struct page *p, const struct summary_beside *first, s
 		buf_add_text(&text, first[i].partners.n ? "  beside " : "  alone");
 		name_partners(&text, p, &first[i]);
 		snprintf(detail, sizeof(detail), "%s each",
-			 units_time(mean_ns(&first[i].row)).text);
+			 units_time(tally_mean_ns(&first[i].row.tally)).text);
 		page_row(p, buf_text(&text), detail, &first[i].row, whole_ns);
 	}
 	if (limit < count)
@@ -181,7 +176,8 @@ static void add_situations(struct page *p, const struct summary_beside *first, s
 	/* Launches that are much shorter beside others do other work, and say nothing of an effect.
 	 */
 	for (size_t i = 1; alone && i < limit; i++)
-		if (mean_ns(&first[i].row) * OTHER_WORK_RATIO > mean_ns(alone))
+		if (tally_mean_ns(&first[i].row.tally) * OTHER_WORK_RATIO >
+		    tally_mean_ns(&alone->tally))
 			add_effect(p, alone, &first[i]);
 	if (!alone)
 		page_wrap(p->out, "  => ",

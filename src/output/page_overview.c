@@ -78,11 +78,6 @@ static double recorded_ns(const struct summary *s)
 	return fmax(length_ns, 0);
 }
 
-static int compare_spans(const void *left, const void *right)
-{
-	return COMPARE(((const struct span *)left)->from_ns, ((const struct span *)right)->from_ns);
-}
-
 /* The time in which any process's launches were recorded; NaN if that cannot be told. */
 static double traced_ns(const struct summary *s)
 {
@@ -99,7 +94,7 @@ static double traced_ns(const struct summary *s)
 							    w->end_ns + shift_ns }) < 0)
 				sum_ns = NAN;
 	}
-	vec_sort(&spans, compare_spans);
+	vec_sort(&spans, span_compare);
 	vec_each (span, &spans) {
 		int64_t to_ns = MIN(span->to_ns, s->end_ns);
 

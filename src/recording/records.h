@@ -120,6 +120,11 @@ enum launch_kind {
 	LAUNCH_GRAPH = 4, /* a whole CUDA graph, under --graphs graph */
 };
 
+static inline bool launch_is_copy(int64_t kind)
+{
+	return kind == LAUNCH_MEMCPY || kind == LAUNCH_MEMSET;
+}
+
 enum memory_kind {
 	MEMORY_UNKNOWN = 0,
 	MEMORY_PAGEABLE = 1,

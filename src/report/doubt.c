@@ -127,22 +127,14 @@ static bool gap_concerns(const struct job *job, const struct job_gap *gap, int g
 {
 	if (gap->gpu != JOB_NONE)
 		return gap->gpu == gpu;
-	vec_each (used, &job->streams.at[gap->stream].gpus)
-		if (*used == gpu)
-			return true;
-	return false;
-}
-
-static int compare_spans(const void *left, const void *right)
-{
-	return COMPARE(((const struct span *)left)->from_ns, ((const struct span *)right)->from_ns);
+	return job_stream_has_gpu(&job->streams.at[gap->stream], gpu);
 }
 
 static void join(struct spans *spans)
 {
 	size_t n = 0;
 
-	vec_sort(&spans->list, compare_spans);
+	vec_sort(&spans->list, span_compare);
 	vec_each (span, &spans->list) {
 		if (n > 0 && span->from_ns <= spans->list.at[n - 1].to_ns)
 			spans->list.at[n - 1].to_ns = MAX(spans->list.at[n - 1].to_ns, span->to_ns);

@@ -90,7 +90,7 @@ static struct metric_inputs inputs_of(struct launch_inputs **self, const struct 
 	in->s = s;
 	in->row = row;
 	in->n = 0;
-	in->duration_ns = (double)row->tally.time_ns / (double)row->tally.launches;
+	in->duration_ns = tally_mean_ns(&row->tally);
 	return (struct metric_inputs){ launch_value, (const void *)self, in->duration_ns,
 				       has_device ? &s->job->gpus.at[row->gpu].device : NULL };
 }

@@ -2,13 +2,6 @@
 
 #include <errno.h>
 
-#include "base/macros.h"
-
-static int compare_spans(const void *a, const void *b)
-{
-	return COMPARE(((const struct span *)a)->from_ns, ((const struct span *)b)->from_ns);
-}
-
 int holes_find(struct holes *out, const struct job *job, int process, int gpu)
 {
 	const struct job_process *p = &job->processes.at[process];
@@ -28,7 +21,7 @@ int holes_find(struct holes *out, const struct job *job, int process, int gpu)
 			     (struct span){ gap->start_ns + shift_ns, gap->end_ns + shift_ns }) < 0)
 			return -ENOMEM;
 	}
-	vec_sort(&out->list, compare_spans);
+	vec_sort(&out->list, span_compare);
 	return 0;
 }
 

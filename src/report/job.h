@@ -144,6 +144,7 @@ int64_t job_stream_shift_ns(const struct job *job, const struct job_stream *stre
 int64_t job_stream_damage(const struct job_stream *stream);
 bool job_stream_is_open(const struct job_stream *stream);  /* it stops inside a window */
 bool job_stream_is_whole(const struct job_stream *stream); /* neither that, nor torn or damaged */
+bool job_stream_has_gpu(const struct job_stream *stream, int gpu);
 
 /* A stretch of the job's time: from_ns up to, not including, to_ns. */
 struct span {
@@ -151,6 +152,8 @@ struct span {
 };
 
 #define SPAN_ALL ((struct span){ INT64_MIN, INT64_MAX })
+
+int span_compare(const void *left, const void *right); /* by start, for vec_sort */
 
 /* The time that belongs to one of job.windows. */
 struct span job_window_span(const struct job *job, const struct job_window *window);

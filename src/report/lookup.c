@@ -62,6 +62,19 @@ bool job_stream_is_whole(const struct job_stream *stream)
 	return !job_stream_is_open(stream) && !stream->reader->torn && !job_stream_damage(stream);
 }
 
+bool job_stream_has_gpu(const struct job_stream *stream, int gpu)
+{
+	vec_each (own, &stream->gpus)
+		if (*own == gpu)
+			return true;
+	return false;
+}
+
+int span_compare(const void *left, const void *right)
+{
+	return COMPARE(((const struct span *)left)->from_ns, ((const struct span *)right)->from_ns);
+}
+
 static int select_window(const struct job *job, int64_t number, struct span *out, struct error *err)
 {
 	for (size_t i = 0; i < job->windows.n; i++) {

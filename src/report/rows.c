@@ -40,11 +40,6 @@ static struct summary_row row_of(const struct sums *sums, size_t index)
 	};
 }
 
-static bool is_copy(const struct summary_row *row)
-{
-	return row->kind == LAUNCH_MEMCPY || row->kind == LAUNCH_MEMSET;
-}
-
 static int compare_kernels(const struct summary_row *a, const struct summary_row *b)
 {
 	int order = a->name == b->name ? 0 : strcmp(a->name, b->name);
@@ -139,7 +134,8 @@ static int place_in_part(struct summary *s, int64_t number, const struct summary
 		s->parts.n ? bsearch(&key, s->parts.at, s->parts.n, sizeof(key), compare_parts)
 			   : NULL;
 
-	return part ? place_in(s, &part->all, is_copy(row) ? &part->copies : &part->kernels, row)
+	return part ? place_in(s, &part->all,
+			       launch_is_copy(row->kind) ? &part->copies : &part->kernels, row)
 		    : 0;
 }
 
@@ -167,7 +163,8 @@ static int place(struct summary *s, const struct sums *sums, size_t index)
 	case SUM_ROW:
 		if (key->filtered)
 			return place_in(s, NULL, &s->filtered, &row);
-		return place_in(s, &s->all, is_copy(&row) ? &s->copies : &s->kernels, &row);
+		return place_in(s, &s->all, launch_is_copy(row.kind) ? &s->copies : &s->kernels,
+				&row);
 	case SUM_PART:
 		return place_in_part(s, key->part, &row);
 	case SUM_NESTED:

@@ -295,19 +295,11 @@ static int prepare(struct walk *w, struct cursor *c)
 	return 0;
 }
 
-static bool has_gpu(const struct job_stream *stream, int gpu)
-{
-	vec_each (own, &stream->gpus)
-		if (*own == gpu)
-			return true;
-	return false;
-}
-
 /* A stream whose launches name a GPU that it never declared cannot be placed. */
 static bool has_strays(const struct walk *w, const struct cursor *c)
 {
 	for (size_t i = 0; c->type == RECORD_LAUNCH && i < c->places.n; i++)
-		if (!has_gpu(&w->job->streams.at[c->stream], c->places.at[i]))
+		if (!job_stream_has_gpu(&w->job->streams.at[c->stream], c->places.at[i]))
 			return true;
 	return false;
 }

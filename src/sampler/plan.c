@@ -175,14 +175,6 @@ static int place(struct planner *p, struct item *const *items, size_t count)
 	return rc;
 }
 
-static bool is_default(const struct planner *p, const char *counter)
-{
-	vec_each (name, &p->defaults.counters)
-		if (strcmp(*name, counter) == 0)
-			return true;
-	return false;
-}
-
 /* What is wanted of the default set is one pass on every chip, and the first. */
 static int place_defaults(struct planner *p)
 {
@@ -190,7 +182,7 @@ static int place_defaults(struct planner *p)
 	int rc = 0;
 
 	vec_each (item, &p->items)
-		if (!item->settled && rc == 0 && is_default(p, item->name))
+		if (!item->settled && rc == 0 && metric_list_has_counter(&p->defaults, item->name))
 			rc = vec_push(&all, item);
 	if (rc == 0 && all.n > 0)
 		rc = place(p, all.at, all.n);
@@ -254,7 +246,7 @@ static void describe_pass(const struct planner *p, struct plan_pass *pass)
 {
 	pass->light = true;
 	vec_each (counter, &pass->counters)
-		pass->light &= is_default(p, counter->name);
+		pass->light &= metric_list_has_counter(&p->defaults, counter->name);
 	vec_each (column, &pass->columns)
 		pass->has_links |= is_link(&column->recipe);
 }

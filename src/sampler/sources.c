@@ -133,14 +133,6 @@ void sources_start(struct sources *s, const struct wish *wish)
 	}
 }
 
-static bool has_counter(const struct metric_list *list, const char *counter)
-{
-	vec_each (name, &list->counters)
-		if (strcmp(*name, counter) == 0)
-			return true;
-	return false;
-}
-
 bool sources_count_exactly(const struct sources *s, const char *metrics)
 {
 	struct metric_list wanted = { 0 };
@@ -149,7 +141,7 @@ bool sources_count_exactly(const struct sources *s, const char *metrics)
 		    wanted.counters.n == s->metrics.counters.n;
 
 	vec_each (name, &wanted.counters)
-		same = same && has_counter(&s->metrics, *name);
+		same = same && metric_list_has_counter(&s->metrics, *name);
 	metric_list_free(&wanted);
 	return same;
 }

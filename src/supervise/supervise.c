@@ -217,12 +217,9 @@ static int listen_for_agents(struct session *s, struct error *err)
 
 static enum tracing tracing_of(const struct session *s)
 {
-	const unsigned staying =
-		FEATURE_STAY_ATTACHED | FEATURE_PROFILER_API | FEATURE_WHOLE_GRAPHS;
-
 	if (!s->has_agents || s->plan->wish.counters_only)
 		return TRACING_NEVER;
-	return s->plan->features & staying ? TRACING_STAYS : TRACING_ATTACHES;
+	return s->plan->features & RESIDENT_FEATURES ? TRACING_STAYS : TRACING_ATTACHES;
 }
 
 static int prepare(struct session *s, struct start *start, struct error *err)
