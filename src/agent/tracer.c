@@ -26,6 +26,14 @@
 #define LAST_RETRY_NS (30 * NS_PER_S)
 #define DISARM_WAIT_NS (2 * NS_PER_S)
 
+/*
+ * CUPTI 13.0 leaks 0.7 MB on the GPU and 80 KB on the host whenever it is attached and finalized.
+ * So there are only so many detaches, and after the first few a series of windows shares one.
+ */
+#define MOST_DETACHES 12
+#define PROMPT_DETACHES 4
+#define SERIES_PAUSE_NS (2 * NS_PER_S)
+
 enum tracer_state {
 	TRACER_DETACHED,
 	TRACER_IDLE, /* attached for good, with the kinds off */
@@ -51,7 +59,8 @@ static struct {
 	atomic_bool tracing, gated, launches_wanted;
 	atomic_bool contended;	   /* several threads call CUDA at once */
 	atomic_bool graphs_traced; /* since CUPTI was attached */
-	bool lost_track, looked_for_cupti, has_detached;
+	int detaches;
+	bool lost_track, looked_for_cupti;
 	bool prepared_for_gpus, prepared_for_nccl;
 	pthread_mutex_t
 		watch_lock; /* orders activity_watch with changes of `tracing` and `gated` */
@@ -80,7 +89,7 @@ static bool kernels_may_wait(void)
 bool tracer_stays(void)
 {
 	return has(RESIDENT_FEATURES) || kernels_may_wait() || tracer.lost_track ||
-	       tracer.contended || graphs_could_race() ||
+	       tracer.contended || graphs_could_race() || tracer.detaches >= MOST_DETACHES ||
 	       activity_version() < ACTIVITY_VERSION_12_6;
 }
 
@@ -305,7 +314,7 @@ static bool disarm(void)
 	if (tracer.detach == DETACH_DONE) {
 		tracer.state = TRACER_DETACHED;
 		tracer.gated = tracer.graphs_traced = false;
-		tracer.has_detached = true;
+		tracer.detaches++;
 		buffers_release();
 	}
 	tracer.detach = DETACH_NONE;
@@ -337,7 +346,7 @@ int tracer_start(bool late, bool *whole, struct error *err)
 			"the program's own profiler has CUPTI; turn it off to get kernels");
 	if (!disarm())
 		return error_say(err, EBUSY, "CUPTI is still detaching from the window before");
-	if (tracer.state == TRACER_DETACHED && tracer.has_detached &&
+	if (tracer.state == TRACER_DETACHED && tracer.detaches > 0 &&
 	    collectives_seen_point_to_point())
 		return error_say(
 			err, EDEADLK,
@@ -370,7 +379,8 @@ void tracer_stop(void)
 		switch_kinds(0, kinds, true, NULL);
 	set_watch(false, false);
 	tracer.state = stays ? TRACER_IDLE : TRACER_LEAVING;
-	tracer.retry_at_ns = 0;
+	tracer.retry_at_ns =
+		tracer.detaches < PROMPT_DETACHES ? 0 : clock_monotonic_ns() + SERIES_PAUSE_NS;
 	tracer.retry_period_ns = FIRST_RETRY_NS;
 }
 

@@ -213,6 +213,33 @@ def test_cupti_is_untouched_before_a_window_and_finalized_only_if_safe(machine, 
     assert machine.report("run")["health"]["complete"]
 
 
+def test_detaches_are_rationed_since_each_leaks(machine):
+    run = start(machine, "context", "touch pid", *STREAM_LOOP, options=("--paused",))
+    pid = machine.wait_file("pid")
+
+    def window(then_detaches=None):
+        machine.gputap("start", "run")
+        machine.gputap("stop", "run")
+        if then_detaches:
+            wait_for(lambda: machine.calls(pid).count("cuptiFinalize") == then_detaches)
+
+    for detaches in range(1, 5):
+        window(detaches)
+    for _ in range(5):
+        window()
+    series = machine.calls(pid).count("cuptiSubscribe")
+    assert series < 4 + 5
+    for detaches in range(series, 13):
+        window(detaches)
+    window()
+    wait_for(lambda: "cuptiActivityDisable 10" in machine.calls(pid))
+    window()
+    machine.touch("go")
+    run.finish()
+    assert machine.calls(pid).count("cuptiSubscribe") == 13
+    assert machine.report("run")["health"]["complete"]
+
+
 def test_cupti_is_not_finalized_while_a_kernel_runs(machine):
     steps = ("kernel name=endless time=forever stream=1", "touch pid")
     run = start(
