@@ -19,6 +19,11 @@
 #define LARGEST_STEADY_IMAGE_BYTES (1024 * MIB)
 #define BUFFERED_NS NS_PER_S
 
+/* A decode takes 1.5 ms even for one sample, so they are rare while the image stays small. */
+#define SHORTEST_DECODE_NS (100 * NS_PER_MS)
+#define LONGEST_DECODE_NS (250 * NS_PER_MS)
+#define SAMPLES_IN_A_DECODE 250
+
 /* A duration counts from the first kernel, and sampling starts before it. */
 #define BURST_LEAD_NS (500 * NS_PER_MS)
 #define BURST_FILL 0.8
@@ -37,7 +42,7 @@ int64_t pace_sustained_ns(size_t sample_bytes)
 
 static struct pace choose_burst(const struct pace_request *r, size_t sample_bytes, size_t budget)
 {
-	struct pace pace = { .interval_ns = r->interval_ns };
+	struct pace pace = { .interval_ns = r->interval_ns, .decode_ns = SHORTEST_DECODE_NS };
 	double samples = BURST_FILL * (double)budget / (double)sample_bytes;
 
 	pace.burst_ns = (int64_t)(samples * (double)r->interval_ns);
@@ -59,6 +64,11 @@ struct pace pace_choose(const struct pace_request *r)
 
 	if (r->interval_ns < sustained_ns && r->may_burst && r->sample_bytes > 0)
 		return choose_burst(r, sample_bytes, budget);
+	pace.decode_ns = SHORTEST_DECODE_NS;
+	if (r->light && r->overflows == 0)
+		pace.decode_ns =
+			MIN(MAX(SAMPLES_IN_A_DECODE * pace.interval_ns, SHORTEST_DECODE_NS),
+			    LONGEST_DECODE_NS);
 	bytes = MAX(bytes, r->light ? LIGHT_BUFFER_BYTES : HEAVY_BUFFER_BYTES);
 	for (int i = 0; i < r->overflows && bytes < budget; i++)
 		bytes *= 2;
@@ -72,6 +82,6 @@ size_t pace_capacity(const struct pace *pace, int64_t backlog_ns)
 	size_t waiting = (size_t)(MAX(backlog_ns, 0) / pace->interval_ns);
 	size_t late = MIN((size_t)(LATE_SAMPLES_NS / pace->interval_ns), MOST_LATE_SAMPLES);
 
-	return MIN(waiting + waiting / (pace->burst_ns ? 8 : 2) + late, pace->most_waiting) +
+	return MIN(waiting + waiting / (pace->burst_ns ? 8 : 4) + late, pace->most_waiting) +
 	       FEWEST_SAMPLES;
 }

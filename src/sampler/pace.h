@@ -6,8 +6,6 @@
 
 #include "base/clock.h"
 
-#define PACE_DECODE_PERIOD_NS (100 * NS_PER_MS)
-
 struct pace_request {
 	int64_t interval_ns;
 	int64_t duration_ns; /* 0 if open-ended */
@@ -22,6 +20,7 @@ struct pace {
 	int64_t interval_ns; /* longer than asked for if that can be neither sustained nor burst */
 	/* If not 0, samples come faster than they decode: they wait in the buffer for this long. */
 	int64_t burst_ns;
+	int64_t decode_ns; /* from one decode to the next */
 	size_t buffer_bytes;
 	size_t most_waiting; /* samples in one image */
 };

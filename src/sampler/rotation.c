@@ -263,7 +263,7 @@ int64_t rotation_due_ns(const struct rotation *r)
 	if (!s->pm)
 		return 0;
 	return s->pace.burst_ns ? r->turn_end_ns
-				: MIN(r->turn_end_ns, s->decoded_ns + PACE_DECODE_PERIOD_NS);
+				: MIN(r->turn_end_ns, s->decoded_ns + s->pace.decode_ns);
 }
 
 void rotation_stop(struct rotation *r)

@@ -68,7 +68,7 @@ static void report_if_due(struct server *s)
 	vec_each (peer, &s->peers)
 		if (is_under_way(*peer, now_ns))
 			peer_tell(*peer, SAMPLER_PROGRESS, "");
-	if (s->watched)
+	if (s->sources.watched)
 		send_live(s, now_ns - s->reported_ns);
 	s->reported_ns = now_ns;
 }
@@ -81,7 +81,7 @@ static void take_sample(void *context, const struct series *series, int64_t star
 
 	vec_each (job, &s->jobs)
 		job_stream_take(*job, series, start_ns, end_ns, values);
-	if (s->watched)
+	if (s->sources.watched)
 		live_take(&s->live, series, end_ns - start_ns, values);
 	if (series->interval_ns < NS_PER_MS)
 		report_if_due(s);
@@ -139,7 +139,7 @@ static void serve_peers(struct server *s)
 {
 	struct request request;
 
-	s->watched = false;
+	s->sources.watched = false;
 	vec_each (at, &s->peers) {
 		struct peer *peer = *at;
 
@@ -148,7 +148,7 @@ static void serve_peers(struct server *s)
 			windows_handle(s, peer, &request);
 		if (peer->fd < 0)
 			windows_close(peer, "its supervisor ended");
-		s->watched |= peer_wants_samples(peer) && !peer->job;
+		s->sources.watched |= peer_wants_samples(peer) && !peer->job;
 	}
 }
 

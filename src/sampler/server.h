@@ -16,7 +16,6 @@ struct server {
 	int64_t interval_ns;
 
 	struct live live;
-	bool watched; /* some peer wants live values */
 	int64_t reported_ns;
 	struct sighting sighting; /* the last one, not judged yet */
 };

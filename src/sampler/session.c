@@ -49,7 +49,7 @@ static int open_paced(struct session *s, struct pace_request *request, struct er
 /* Emptying the image costs in proportion to its size, so it is kept just large enough. */
 static int prepare_image(struct session *s, int64_t backlog_ns, struct error *err)
 {
-	size_t needed = pace_capacity(&s->pace, MAX(backlog_ns, PACE_DECODE_PERIOD_NS));
+	size_t needed = pace_capacity(&s->pace, MAX(backlog_ns, s->pace.decode_ns));
 
 	s->roomy_decodes = s->capacity > 2 * needed ? s->roomy_decodes + 1 : 0;
 	if (needed > s->capacity || s->roomy_decodes > DECODES_BEFORE_SHRINKING)

@@ -83,9 +83,11 @@ static void add_nvml_metrics(struct sources *s)
 {
 	struct error err;
 
+	s->nvml_wanted = false;
 	vec_each (name, &s->metrics.counters) {
 		if (plan_needs_counters(name, 1))
 			continue;
+		s->nvml_wanted = true;
 		if (!s->telemetry.gpu)
 			outlet_notice(&s->outlet, "NVML is missing, so its metrics stay empty");
 		else if (strncmp(*name, GPM_PREFIX, strlen(GPM_PREFIX)) == 0 &&
@@ -158,6 +160,7 @@ void sources_tick(struct sources *s, int64_t wanted_ns)
 	bool behind = wanted_ns && session->reached_ns < wanted_ns;
 	struct error err;
 
+	telemetry_spare(&s->telemetry, s->counting && !s->nvml_wanted && !s->watched);
 	telemetry_tick(&s->telemetry, wanted_ns);
 	/* The sample that covers the moment ends up to an interval after it. */
 	if (!s->counting ||

@@ -20,6 +20,8 @@ struct sources {
 	struct rotation rotation;
 	struct telemetry telemetry;
 	bool counting;	      /* the rotation runs */
+	bool nvml_wanted;     /* one of its metrics was named */
+	bool watched;	      /* set by the owner: someone wants live values */
 	struct error refusal; /* why counters that were wanted are not read; else "" */
 };
 

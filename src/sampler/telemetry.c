@@ -7,6 +7,7 @@
 #include "metrics/metrics.h"
 
 #define GPM_STEP (1.0 / 64) /* finer than GPM is exact, and short in binary */
+#define SPARING_INTERVAL_NS (500 * NS_PER_MS)
 
 static const char *const plain_names[NVML_VALUES] = {
 	[NVML_VALUE_ENERGY_MJ] = COUNTER_ENERGY,
@@ -54,6 +55,14 @@ void telemetry_start(struct telemetry *t, struct nvml_gpu *gpu, struct outlet *o
 	*t = (struct telemetry){ .gpu = gpu, .outlet = outlet };
 	t->plain = describe(SOURCE_NVML, plain_names, t->plain_counters, NVML_VALUES);
 	t->coarse = describe(SOURCE_GPM, coarse_names, t->coarse_counters, GPM_VALUES);
+}
+
+void telemetry_spare(struct telemetry *t, bool sparing)
+{
+	int64_t interval_ns = sparing ? SPARING_INTERVAL_NS : TELEMETRY_INTERVAL_NS;
+
+	t->plain.generation += t->plain.interval_ns != interval_ns;
+	t->plain.interval_ns = interval_ns;
 }
 
 int telemetry_add_gpm(struct telemetry *t, struct error *err)
@@ -115,7 +124,7 @@ void telemetry_tick(struct telemetry *t, int64_t wanted_ns)
 	int64_t now_ns = clock_monotonic_ns();
 	int64_t gpm_wait_ns = t->coarse_ns < wanted_ns ? GPM_SHORTEST_NS : TELEMETRY_INTERVAL_NS;
 
-	if (t->gpu && (t->plain_ns < wanted_ns || now_ns >= t->plain_ns + TELEMETRY_INTERVAL_NS))
+	if (t->gpu && (t->plain_ns < wanted_ns || now_ns >= t->plain_ns + t->plain.interval_ns))
 		read_plain(t, now_ns);
 	if (t->gpm && now_ns >= t->coarse_ns + gpm_wait_ns)
 		read_coarse(t);
@@ -130,5 +139,7 @@ int64_t telemetry_reached_ns(const struct telemetry *t)
 
 int64_t telemetry_due_ns(const struct telemetry *t)
 {
-	return t->gpu ? telemetry_reached_ns(t) + TELEMETRY_INTERVAL_NS : INT64_MAX;
+	int64_t plain_ns = t->gpu ? t->plain_ns + t->plain.interval_ns : INT64_MAX;
+
+	return t->gpm ? MIN(plain_ns, t->coarse_ns + TELEMETRY_INTERVAL_NS) : plain_ns;
 }

@@ -17,6 +17,10 @@ struct telemetry {
 };
 
 void telemetry_start(struct telemetry *t, struct nvml_gpu *gpu, struct outlet *outlet);
+
+/* Halves the rate of the plain readings, each of which keeps a core busy for up to 9 ms. */
+void telemetry_spare(struct telemetry *t, bool sparing);
+
 int telemetry_add_gpm(struct telemetry *t, struct error *err);
 void telemetry_drop_gpm(struct telemetry *t);
 void telemetry_stop(struct telemetry *t);

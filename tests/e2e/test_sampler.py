@@ -137,6 +137,20 @@ def test_counters_that_never_come_are_given_up_for_gpm(machine):
 
 
 @pytest.mark.parametrize(
+    "metrics, fault, interval_ms",
+    [("default", None, 500), ("default,power", None, 250), ("default", "busy", 250)],
+)
+def test_nvml_is_read_less_often_as_a_mere_companion(machine, metrics, fault, interval_ms):
+    if fault:
+        machine.set(fault)
+    machine.gputap("-o", "run", "-m", metrics, *machine.program(COPIES, "sleep 1200ms"))
+    rows = stream(machine)
+    assert {run["interval_ns"] for run in rows["run"] if run["source"] == 3} == {interval_ms * 1e6}
+    first = counted(rows, "power_w")[0]
+    assert first["end_ns"] - first["start_ns"] >= interval_ms * 1e6
+
+
+@pytest.mark.parametrize(
     ("hardware", "faults", "words", "sources"),
     [
         ({}, ["no-permission"], ["no permission", "NVreg_Restrict", "status 35"], [2, 3]),

@@ -34,7 +34,21 @@ static void the_default_is_small_and_steady(void **state)
 	(void)state;
 	assert_int_equal(pace.burst_ns, 0);
 	assert_int_equal(pace.buffer_bytes, 64 * MIB);
-	assert_in_range(pace_capacity(&pace, PACE_DECODE_PERIOD_NS), 150, 256);
+	assert_int_equal(pace.decode_ns, 250 * NS_PER_MS);
+	assert_in_range(pace_capacity(&pace, pace.decode_ns), 350, 400);
+}
+
+static void decodes_stay_frequent_where_the_buffer_fills_fast(void **state)
+{
+	struct pace_request heavy = { .interval_ns = NS_PER_MS, .spare_bytes = 65536 * MIB };
+	struct pace_request overflowed = heavy;
+
+	(void)state;
+	overflowed.light = true;
+	overflowed.overflows = 1;
+	assert_int_equal(pace_choose(&heavy).decode_ns, 100 * NS_PER_MS);
+	assert_int_equal(pace_choose(&overflowed).decode_ns, 100 * NS_PER_MS);
+	assert_int_equal(pace_for(100 * NS_PER_US, 0, 65536, true).decode_ns, 100 * NS_PER_MS);
 }
 
 static void a_burst_fits_its_buffer_its_image_and_the_memory(void **state)
@@ -134,6 +148,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_default_is_small_and_steady),
+		cmocka_unit_test(decodes_stay_frequent_where_the_buffer_fills_fast),
 		cmocka_unit_test(a_burst_fits_its_buffer_its_image_and_the_memory),
 		cmocka_unit_test(without_a_burst_the_interval_gives_way),
 		cmocka_unit_test(recipes_round_and_keep_missing_apart_from_zero),
