@@ -27,7 +27,7 @@ TOOLS = ["plain", *GPUTAP_OPTIONS, *FLOOR_SETTINGS, "nsys", "torch", "ncu"]
 # As near to gputap's default as each can be set: kernels and graph nodes, NVTX, samples at 1 ms.
 NSYS_OPTIONS = "profile --trace=cuda,nvtx --cuda-graph-trace=node --sample=none --cpuctxsw=none "
 NSYS_OPTIONS += "--gpu-metrics-devices=all --gpu-metrics-frequency=1000 -o nsys"
-NCU_OPTIONS = "--clock-control none --cache-control none --log-file ncu.%p.log "
+NCU_OPTIONS = "--clock-control none --cache-control none "
 NCU_OPTIONS += "--metrics dram__bytes_read.sum,dram__bytes_write.sum"
 
 
@@ -52,7 +52,7 @@ PARTS = {
     ),
     "resnet": Part("a step", "training", "resnet {seconds}", f"{TRACERS} no-ranges torch ncu"),
     "sampler": Part("", "work", "known {reads}", "gputap"),
-    "agent": Part("", "work", CHURN, "plain gputap floor"),
+    "agent": Part("", "work", CHURN, "plain gputap"),
     "soak": Part("", "work", CHURN, "gputap"),
 }
 TIMED = [name for name, part in PARTS.items() if part.what]

@@ -85,12 +85,8 @@ def largest(parts: Sequence[str], figure: Figure, limit: float, runs: Runs) -> F
 
 
 def agent_memory(runs: Runs) -> Finding:
-    ours, whole = (
-        stats.difference(rounds(runs, results.host_mb, "agent", "gputap", base))
-        for base in ("floor", "plain")
-    )
-    with_cupti = f"; {whole.value:.0f} with CUPTI's" if whole else ""
-    return judge(ours, 64, ".0f", f"MB above the floor{with_cupti}")
+    pairs = rounds(runs, results.host_mb, "agent", "gputap", "plain")
+    return judge(stats.difference(pairs), 64, ".0f", "MB with CUPTI's")
 
 
 def recorded(runs: Runs, part: str) -> list[Run]:

@@ -43,8 +43,7 @@ def fault(run: Run, folder: Path, status: int | None) -> str:
         x["node_records"] and x["graph_records"] for x in counts
     ):
         return "CUPTI did not alternate between nodes and whole graphs"
-    logs = (path.read_text(errors="replace") for path in folder.glob("ncu.*.log"))
-    if run.tool == "ncu" and not any("dram__bytes_read" in text for text in logs):
+    if run.tool == "ncu" and b"dram__bytes_read" not in (folder / "stdout").read_bytes():
         return "ncu read no counter"
     return ""
 

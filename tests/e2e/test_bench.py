@@ -135,7 +135,7 @@ def bench(machine):
 def test_rehearsal(machine, bench):
     tools = "--tools plain,gputap,counters-only,whole-graphs,no-ranges,floor"
     first = bench(f"empty graph=plain,whole-graphs agent {tools} --rounds 1 --seconds 0.2").out
-    assert "in 1 of 1 runs" in first and "MB above the floor" in first
+    assert "in 1 of 1 runs" in first and "MB with CUPTI's" in first
     last = bench("empty=plain,gputap sampler --rounds 1 --seconds 0.5").out
     runs = results.load(machine.dir / "out")
     assert [run.round for run in runs if (run.part, run.tool) == ("empty", "gputap")] == [0, 1]
