@@ -10,8 +10,12 @@
 #include "base/clock.h"
 #include "base/macros.h"
 
-/* The worker is woken after this many loans, so that a burst does not empty the pool. */
-#define LOANS_PER_RING 16
+/*
+ * The worker is woken after loans of this size, so that a burst does not empty the pool. Its flush
+ * makes every thread borrow again, which must not wake it at once.
+ */
+#define BYTES_PER_RING (4 << 20)
+#define BETWEEN_RINGS_NS (10 * NS_PER_MS)
 
 enum slot_state {
 	SLOT_FREE,
@@ -31,7 +35,8 @@ static struct {
 	pthread_mutex_t lock;
 	size_t limit, touched, lent;
 	uint64_t serial;
-	int64_t first_loan_ns;
+	int64_t first_loan_ns, rung_ns;
+	size_t bytes_since_ring;
 	pthread_t first_borrower;
 	atomic_bool several_borrowers;
 } pool;
@@ -52,6 +57,11 @@ void buffers_allow_excess(void)
 	pthread_mutex_unlock(&pool.lock);
 }
 
+static size_t size_of(const struct slot *slot)
+{
+	return slot < slots + BUFFERS_LARGE ? BUFFER_LARGE_BYTES : BUFFER_SMALL_BYTES;
+}
+
 static struct slot *find_free(void)
 {
 	struct slot *slot = slots;
@@ -62,7 +72,7 @@ static struct slot *find_free(void)
 		return NULL;
 	pool.touched = MAX(pool.touched, (size_t)(slot - slots) + 1);
 	if (!slot->buffer.bytes) {
-		void *bytes = mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE,
+		void *bytes = mmap(NULL, size_of(slot), PROT_READ | PROT_WRITE,
 				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 		if (bytes == MAP_FAILED)
@@ -70,6 +80,17 @@ static struct slot *find_free(void)
 		slot->buffer.bytes = bytes;
 	}
 	return slot;
+}
+
+static bool should_ring(const struct slot *lent)
+{
+	pool.bytes_since_ring += size_of(lent);
+	if (pool.first_loan_ns && (pool.bytes_since_ring < BYTES_PER_RING ||
+				   lent->buffer.lent_ns < pool.rung_ns + BETWEEN_RINGS_NS))
+		return false;
+	pool.bytes_since_ring = 0;
+	pool.rung_ns = lent->buffer.lent_ns;
+	return true;
 }
 
 uint8_t *buffers_lend(size_t *size)
@@ -88,7 +109,7 @@ uint8_t *buffers_lend(size_t *size)
 		slot->state = SLOT_LENT;
 		slot->buffer.serial = ++pool.serial;
 		slot->buffer.lent_ns = clock_monotonic_ns();
-		ring = !pool.first_loan_ns || pool.serial % LOANS_PER_RING == 0;
+		ring = should_ring(slot);
 		if (!pool.first_loan_ns)
 			pool.first_loan_ns = slot->buffer.lent_ns;
 		pool.lent++;
@@ -97,7 +118,7 @@ uint8_t *buffers_lend(size_t *size)
 	pthread_mutex_unlock(&pool.lock);
 	if (ring)
 		bell_ring();
-	*size = bytes ? BUFFER_BYTES : 0;
+	*size = bytes ? size_of(slot) : 0;
 	return bytes;
 }
 
@@ -108,7 +129,7 @@ void buffers_give_back(uint8_t *bytes, size_t valid_bytes)
 		if (slot->buffer.bytes == bytes && slot->state != SLOT_FREE) {
 			pool.lent -= slot->state == SLOT_LENT;
 			slot->state = SLOT_RETURNED;
-			slot->valid_bytes = MIN(valid_bytes, BUFFER_BYTES);
+			slot->valid_bytes = MIN(valid_bytes, size_of(slot));
 			break;
 		}
 	}
@@ -133,7 +154,7 @@ size_t buffers_list(struct buffer_use *out)
 		if (returned || slot->state == SLOT_LENT)
 			out[count++] =
 				(struct buffer_use){ &slot->buffer, returned,
-						     returned ? slot->valid_bytes : BUFFER_BYTES };
+						     returned ? slot->valid_bytes : size_of(slot) };
 	}
 	pthread_mutex_unlock(&pool.lock);
 	qsort(out, count, sizeof(*out), compare_age);
@@ -202,9 +223,9 @@ void buffers_release(void)
 			continue;
 		}
 		if (slot->state == SLOT_ORPHANED)
-			madvise(slot->buffer.bytes, BUFFER_BYTES, MADV_DONTNEED);
+			madvise(slot->buffer.bytes, size_of(slot), MADV_DONTNEED);
 		else if (slot->buffer.bytes)
-			munmap(slot->buffer.bytes, BUFFER_BYTES);
+			munmap(slot->buffer.bytes, size_of(slot));
 		memset(slot, 0, sizeof(*slot));
 	}
 	pool.lent = 0;

@@ -7,10 +7,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define BUFFER_BYTES (256 << 10)
-#define BUFFERS_USUAL 192 /* 48 MiB */
+/*
+ * A change of buffer costs the launching thread tens of microseconds, so the first few are large.
+ * The rest are small and many, since a flush seals each thread's buffer however empty it is.
+ */
+#define BUFFER_LARGE_BYTES (1 << 20)
+#define BUFFER_SMALL_BYTES (256 << 10)
+#define BUFFERS_LARGE 8
+#define BUFFERS_USUAL 168 /* 48 MiB */
 #define BUFFERS_MAX 1024
-#define BUFFER_MAX_RECORDS (BUFFER_BYTES / 32)
+#define BUFFER_MAX_RECORDS (BUFFER_LARGE_BYTES / 32)
 
 struct buffer {
 	uint8_t *bytes;

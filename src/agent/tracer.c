@@ -27,7 +27,7 @@
 #define DISARM_WAIT_NS (2 * NS_PER_S)
 
 /*
- * CUPTI 13.0 leaks 0.7 MB on the GPU and 80 KB on the host whenever it is attached and finalized.
+ * CUPTI 13.0 leaks 0.6 MB on the GPU and 0.1 MB on the host whenever it is attached and finalized.
  * So there are only so many detaches, and after the first few a series of windows shares one.
  */
 #define MOST_DETACHES 12

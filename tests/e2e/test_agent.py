@@ -69,6 +69,14 @@ def test_every_launch_of_eight_threads_is_counted(machine):
     assert counts(machine) == {"k": 24000}
 
 
+def test_many_threads_do_not_make_each_flush_cause_the_next(machine):
+    loop = ("repeat 1000", "kernel name=k time=1us", "sleep 1ms", "end")
+    record(machine, "context", "touch pid", "threads 40", *loop, "end")
+    assert counts(machine) == {"k": 40_000}
+    flushes = sum("FlushAll" in call for call in machine.calls(machine.wait_file("pid")))
+    assert flushes < 200
+
+
 @pytest.mark.parametrize("version", ["12.4", "12.6"])
 def test_the_programs_own_cupti_is_used(machine, version):
     record(machine, f"load-cupti {fake_cupti(version)}", "kernel name=k count=5")
