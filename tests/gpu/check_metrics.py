@@ -13,6 +13,7 @@ metric is over 10% off. build/gpu/metrics is compiled from metrics.cu if it is m
 import csv
 import functools
 import json
+import math
 import os
 import subprocess
 import sys
@@ -24,6 +25,7 @@ BUILD = ROOT / os.environ.get("GPUTAP_BUILD", "build")
 GPUTAP, PROGRAM = BUILD / "gputap", BUILD / "gpu" / "metrics"
 TOLERANCE = 0.10
 SHORT_S, LONG_S = 2, 30
+NVML_S = 6  # its readings lag, and cover the start too
 PEAK = ".avg.pct_of_peak_sustained_elapsed"
 LSU = "l1tex__t_sectors_pipe_lsu_mem_"
 TEX = "lts__t_sectors_srcunit_tex_op_"
@@ -117,19 +119,35 @@ CHECKS = [
     ("pcie_pct_of_peak", "k_pcie_in", "pcie__throughput" + PEAK, 1),
 ]
 
-# Means over a whole run: what NVML says, and what the counters say beside it.
-NVML_CHECKS = [
-    ("gpm_dram_pct", "dram_pct_of_peak"),
-    ("gpm_sm_active_pct", "sm_active"),
-    ("gpm_tensor_pct", "tensor_active"),
-    ("gpm_occupancy_pct", "occupancy"),
-    ("power_w", "energy_mj over time"),
-]
+# Means over a whole run, by part: what NVML says, and the same from the counters or the launches.
+NVML_CHECKS = {
+    "default+gpm": [
+        ("gpm_dram_pct", "dram_pct_of_peak", 1),
+        ("gpm_sm_active_pct", "sm_active", 1),
+        ("gpm_tensor_pct", "tensor_active", 1),
+        ("gpm_occupancy_pct", "occupancy", 1),
+        ("power_w", "energy_mj a second", 1e-3),
+        ("gpu_busy_pct", "share of time in launches", 100),
+    ],
+    "link+gpm": [
+        ("gpm_pcie_rx_rate", "pcie_rx_bandwidth", 2**-20),
+        ("gpm_pcie_tx_rate", "pcie_tx_bandwidth", 2**-20),
+    ],
+    "flops+gpm": [
+        ("sm_clock_mhz", "sm_elapsed_cycles a second and SM", 1e-6),
+        *[
+            (f"gpm_fp{bits}_pct", f"fp{bits}_flops a cycle and SM", 100 / hoppers_peak)
+            for bits, hoppers_peak in ((16, 512), (32, 256), (64, 128))
+        ],
+    ],
+}
 
 COSTS = {
     "default": ["-m", "default"],
     "default+cycles": ["-m", "default,sm_elapsed_cycles"],
     "default+gpm": ["-m", "default,gpm_dram_pct"],
+    "link+gpm": ["-m", "link,gpm_dram_pct"],
+    "flops+gpm": ["-m", "fp16_flops,fp32_flops,fp64_flops,sm_elapsed_cycles,gpm_dram_pct"],
     "default-100us": ["--interval", "100us"],
     "memory": ["-m", "memory"],
     "cache": ["-m", "cache"],
@@ -211,7 +229,8 @@ def run_cost(folder, name):
     """Long enough for every pass to have its first turn."""
     metrics = dict([COSTS[name]]).get("-m", "default")
     plan = json.loads(output_of(GPUTAP, "metrics", "--plan", metrics, "--json"))
-    record(folder, name, COSTS[name], SHORT_S * max(1, len(plan["passes"])) + 1)
+    seconds = SHORT_S * max(1, len(plan["passes"])) + 1
+    record(folder, name, COSTS[name], NVML_S if name in NVML_CHECKS else seconds)
 
 
 def run_other(folder):
@@ -315,19 +334,33 @@ def print_costs(results):
         )
 
 
-def print_nvml(result):
+def nvml_references(report):
+    (gpu,) = report["gpus"]
+    values = dict(report["means"])
+    values["share of time in launches"] = gpu["busy_ns"] / report["job"]["to_ns"]
+    for name, total in report["totals"].items():
+        if total["total"]:
+            values[f"{name} a second"] = total["total"] * 1e9 / total["sampled_ns"]
+    if cycles := values.get("sm_elapsed_cycles a second"):
+        values["sm_elapsed_cycles a second and SM"] = cycles / gpu["sms"]
+        values |= {f"{k} a cycle and SM": v / cycles for k, v in report["means"].items() if v}
+    return values
+
+
+def print_nvml(results):
     """Returns the readings that are too far from their references, or missing."""
-    means = dict(result["report"]["means"])
-    energy = result["report"]["totals"].get("energy_mj")
-    if energy and energy["total"]:
-        means["energy_mj over time"] = energy["total"] * 1e6 / energy["sampled_ns"]
     failed = []
-    print()
-    for coarse, fine in NVML_CHECKS:
-        ours, reference = means.get(coarse), means.get(fine)
-        print(f"{coarse} {ours} beside {fine} {reference}")
-        if ours is None or not reference or abs(ours / reference - 1) > TOLERANCE:
-            failed.append(coarse)
+    print("\n| Reading | Reference | Its value | gputap | Difference |\n|---|---|---|---|---|")
+    for part in [part for part in NVML_CHECKS if part in results]:
+        values = nvml_references(results[part]["report"])
+        for reading, reference, factor in NVML_CHECKS[part]:
+            ours, wanted = (values.get(name) or math.nan for name in (reading, reference))
+            error = ours / (wanted * factor) - 1
+            print(
+                f"| {reading} | {reference} | {wanted * factor:.4g} | {ours:.4g} | {error:+.1%} |"
+            )
+            if not abs(error) <= TOLERANCE:
+                failed.append(reading)
     return failed
 
 
@@ -362,8 +395,7 @@ def main():
     results = {name: result for name, result in results.items() if result["report"]}
     failed = print_accuracy(results, read_ncu(folder))
     print_costs(results)
-    if "default+gpm" in results:
-        failed += print_nvml(results["default+gpm"])
+    failed += print_nvml(results)
     if "rotation" in results:
         print_rotation(folder, results["rotation"])
     print("\nover 10% off or not compared:", ", ".join(failed) or "none")

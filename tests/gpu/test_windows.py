@@ -6,8 +6,7 @@ from statistics import median
 
 import pytest
 
-# What one attachment of CUPTI takes: memory is read inside and outside windows alike.
-ATTACHED_MB = 40
+FLAT_MB = 2  # the GPU's memory is handed out in steps of this size
 
 
 def window_seconds(gpu):
@@ -168,7 +167,7 @@ def cycle_windows(gpu, count, *churn):
         before, after = (median(row[key] for row in part) for part in (early, late))
         gpu.figure(f"{key} {before:.1f} early, {after:.1f} late; {marks[-1] - marks[0]:.0f} s")
         growth[key] = after - before
-    assert count < 100 or max(growth.values()) < ATTACHED_MB
+    assert count < 100 or max(growth.values()) <= FLAT_MB
     report = gpu.report("run")
     assert len(report["windows"]) == count and report["health"]["complete"]
     assert report["kernels"][0]["launches"] > count
