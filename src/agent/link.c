@@ -176,8 +176,8 @@ void link_send(const struct message *message)
 	struct message *slot;
 
 	pthread_mutex_lock(&line.lock);
-	/* Progress is repeated anyway, and must not push out what is said once. */
-	if (message->type != MESSAGE_PROGRESS || !line.queued) {
+	/* Progress must not push out what is said once. But a window's last one is not repeated. */
+	if (message->type != MESSAGE_PROGRESS || line.queued < OUTBOX_MESSAGES / 4) {
 		if (line.queued == OUTBOX_MESSAGES)
 			line.oldest = (line.oldest + 1) % OUTBOX_MESSAGES;
 		line.queued = MIN(line.queued + 1, OUTBOX_MESSAGES);
