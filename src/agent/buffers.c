@@ -9,13 +9,10 @@
 #include "agent/bell.h"
 #include "base/clock.h"
 #include "base/macros.h"
+#include "nvidia/activity.h"
 
-/*
- * The worker is woken after loans of this size, so that a burst does not empty the pool. Its flush
- * makes every thread borrow again, which must not wake it at once.
- */
+/* The worker is woken once this much has been filled, so that a burst does not empty the pool. */
 #define BYTES_PER_RING (4 << 20)
-#define BETWEEN_RINGS_NS (10 * NS_PER_MS)
 
 enum slot_state {
 	SLOT_FREE,
@@ -35,8 +32,9 @@ static struct {
 	pthread_mutex_t lock;
 	size_t limit, touched, lent;
 	uint64_t serial;
-	int64_t first_loan_ns, rung_ns;
-	size_t bytes_since_ring;
+	int64_t first_loan_ns;
+	uint64_t flushes;
+	size_t filled_bytes; /* since the last flush */
 	pthread_t first_borrower;
 	atomic_bool several_borrowers;
 } pool;
@@ -82,15 +80,15 @@ static struct slot *find_free(void)
 	return slot;
 }
 
+/* A thread's first loan after a flush only replaces the buffer that the flush sealed. */
 static bool should_ring(const struct slot *lent)
 {
-	pool.bytes_since_ring += size_of(lent);
-	if (pool.first_loan_ns && (pool.bytes_since_ring < BYTES_PER_RING ||
-				   lent->buffer.lent_ns < pool.rung_ns + BETWEEN_RINGS_NS))
-		return false;
-	pool.bytes_since_ring = 0;
-	pool.rung_ns = lent->buffer.lent_ns;
-	return true;
+	static _Thread_local uint64_t flushes_at_last_loan;
+
+	if (flushes_at_last_loan == pool.flushes)
+		pool.filled_bytes += size_of(lent);
+	flushes_at_last_loan = pool.flushes;
+	return !pool.first_loan_ns || pool.filled_bytes >= BYTES_PER_RING;
 }
 
 uint8_t *buffers_lend(size_t *size)
@@ -134,6 +132,15 @@ void buffers_give_back(uint8_t *bytes, size_t valid_bytes)
 		}
 	}
 	pthread_mutex_unlock(&pool.lock);
+}
+
+int buffers_flush(bool forced)
+{
+	pthread_mutex_lock(&pool.lock);
+	pool.flushes++;
+	pool.filled_bytes = 0;
+	pthread_mutex_unlock(&pool.lock);
+	return activity_flush(forced, NULL);
 }
 
 static int compare_age(const void *left, const void *right)

@@ -14,7 +14,7 @@
 #define BUFFER_LARGE_BYTES (1 << 20)
 #define BUFFER_SMALL_BYTES (256 << 10)
 #define BUFFERS_LARGE 8
-#define BUFFERS_USUAL 168 /* 48 MiB */
+#define BUFFERS_USUAL 192 /* 54 MiB */
 #define BUFFERS_MAX 1024
 #define BUFFER_MAX_RECORDS (BUFFER_LARGE_BYTES / 32)
 
@@ -41,6 +41,9 @@ void buffers_allow_excess(void);
 
 uint8_t *buffers_lend(size_t *size);
 void buffers_give_back(uint8_t *bytes, size_t valid_bytes);
+
+/* Asks CUPTI for its buffers, as activity_flush does. */
+int buffers_flush(bool forced);
 
 /* Fills `out` (BUFFERS_MAX), oldest first, and returns the count. */
 size_t buffers_list(struct buffer_use *out);

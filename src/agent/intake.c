@@ -235,7 +235,7 @@ static bool collect_once(struct intake *in, struct journal *j, enum intake_effor
 	bool looked = false;
 	size_t count, dropped;
 
-	if (activity_flush(effort == INTAKE_FORCED, NULL) < 0) {
+	if (buffers_flush(effort == INTAKE_FORCED) < 0) {
 		in->taken_over = true; /* someone has finalized CUPTI, and its strings are gone */
 		return false;
 	}

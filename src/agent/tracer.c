@@ -127,7 +127,7 @@ void tracer_watch_launches(void)
 
 static bool wait_for_idle_gpu(int64_t deadline_ns)
 {
-	while (activity_flush(false, NULL) == 0) {
+	while (buffers_flush(false) == 0) {
 		if (buffers_lent() == 0)
 			return true;
 		if (clock_monotonic_ns() >= deadline_ns)
@@ -418,7 +418,7 @@ void tracer_tend(void)
 	if (detach != DETACH_NONE)
 		return;
 	if (buffers_lent())
-		activity_flush(false, NULL);
+		buffers_flush(false);
 	discard_records();
 	if (tracer.state == TRACER_LEAVING && (tracer_stays() || activity_take_dropped())) {
 		tracer.lost_track = true;
@@ -448,7 +448,7 @@ void tracer_hand_over(void)
 		switch_kinds(0, KINDS_LAUNCHES | (has(FEATURE_WHOLE_GRAPHS) ? KINDS_GRAPHS : 0),
 			     true, NULL);
 		set_watch(false, false);
-		activity_flush(true, NULL);
+		buffers_flush(true);
 		discard_records();
 		activity_unsubscribe();
 	}

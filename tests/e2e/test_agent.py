@@ -69,12 +69,13 @@ def test_every_launch_of_eight_threads_is_counted(machine):
     assert counts(machine) == {"k": 24000}
 
 
-def test_many_threads_do_not_make_each_flush_cause_the_next(machine):
-    loop = ("repeat 1000", "kernel name=k time=1us", "sleep 1ms", "end")
-    record(machine, "context", "touch pid", "threads 40", *loop, "end")
-    assert counts(machine) == {"k": 40_000}
+@pytest.mark.parametrize("threads, launches, pause_ms", [(40, 1000, 1), (8, 200, 12)])
+def test_threads_do_not_make_each_flush_cause_the_next(machine, threads, launches, pause_ms):
+    loop = (f"repeat {launches}", "kernel name=k time=1us", f"sleep {pause_ms}ms", "end")
+    record(machine, "context", "touch pid", f"threads {threads}", *loop, "end")
+    assert counts(machine) == {"k": threads * launches}
     flushes = sum("FlushAll" in call for call in machine.calls(machine.wait_file("pid")))
-    assert flushes < 200
+    assert flushes < 130
 
 
 @pytest.mark.parametrize("version", ["12.4", "12.6"])
