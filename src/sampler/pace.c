@@ -81,7 +81,8 @@ size_t pace_capacity(const struct pace *pace, int64_t backlog_ns)
 {
 	size_t waiting = (size_t)(MAX(backlog_ns, 0) / pace->interval_ns);
 	size_t late = MIN((size_t)(LATE_SAMPLES_NS / pace->interval_ns), MOST_LATE_SAMPLES);
+	size_t slack = waiting / (pace->decode_ns == LONGEST_DECODE_NS ? 4 : 2);
 
-	return MIN(waiting + waiting / (pace->burst_ns ? 8 : 4) + late, pace->most_waiting) +
+	return MIN(waiting + (pace->burst_ns ? waiting / 8 : slack) + late, pace->most_waiting) +
 	       FEWEST_SAMPLES;
 }

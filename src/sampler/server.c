@@ -137,6 +137,7 @@ static void accept_peers(struct server *s, int listener)
 
 static void serve_peers(struct server *s)
 {
+	bool was_watched = s->sources.watched;
 	struct request request;
 
 	s->sources.watched = false;
@@ -150,6 +151,9 @@ static void serve_peers(struct server *s)
 			windows_close(peer, "its supervisor ended");
 		s->sources.watched |= peer_wants_samples(peer) && !peer->job;
 	}
+	/* The first live values need a whole period, or some source has given none. */
+	if (s->sources.watched && !was_watched)
+		s->reported_ns = clock_monotonic_ns();
 }
 
 /* The one call that decodes a burst takes seconds, and a client waits only while it hears of us. */

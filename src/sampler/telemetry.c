@@ -7,7 +7,10 @@
 #include "metrics/metrics.h"
 
 #define GPM_STEP (1.0 / 64) /* finer than GPM is exact, and short in binary */
+
+/* A reading stands for all the time since the last, so short work needs them often. */
 #define SPARING_INTERVAL_NS (500 * NS_PER_MS)
+#define SPARING_AFTER_BUSY_NS (2 * NS_PER_S)
 
 static const char *const plain_names[NVML_VALUES] = {
 	[NVML_VALUE_ENERGY_MJ] = COUNTER_ENERGY,
@@ -57,8 +60,9 @@ void telemetry_start(struct telemetry *t, struct nvml_gpu *gpu, struct outlet *o
 	t->coarse = describe(SOURCE_GPM, coarse_names, t->coarse_counters, GPM_VALUES);
 }
 
-void telemetry_spare(struct telemetry *t, bool sparing)
+void telemetry_spare(struct telemetry *t, bool may)
 {
+	bool sparing = may && t->busy_ns >= SPARING_AFTER_BUSY_NS;
 	int64_t interval_ns = sparing ? SPARING_INTERVAL_NS : TELEMETRY_INTERVAL_NS;
 
 	t->plain.generation += t->plain.interval_ns != interval_ns;
@@ -95,8 +99,11 @@ static void read_plain(struct telemetry *t, int64_t now_ns)
 	nvml_read(t->gpu, values);
 	total_mj = values[NVML_VALUE_ENERGY_MJ];
 	values[NVML_VALUE_ENERGY_MJ] = total_mj >= t->energy_mj ? total_mj - t->energy_mj : NAN;
-	if (t->plain_ns)
+	if (t->plain_ns) {
 		t->outlet->take(t->outlet->context, &t->plain, t->plain_ns, now_ns, values);
+		t->busy_ns =
+			values[NVML_VALUE_GPU_BUSY_PCT] > 0 ? t->busy_ns + now_ns - t->plain_ns : 0;
+	}
 	t->energy_mj = total_mj;
 	t->plain_ns = now_ns;
 }

@@ -13,13 +13,14 @@ struct telemetry {
 	struct series plain, coarse;
 	struct counter_record plain_counters[NVML_VALUES], coarse_counters[GPM_VALUES];
 	int64_t plain_ns, coarse_ns; /* of the last readings; 0 before the first */
+	int64_t busy_ns;	     /* for which every reading has found the GPU at work */
 	double energy_mj;
 };
 
 void telemetry_start(struct telemetry *t, struct nvml_gpu *gpu, struct outlet *outlet);
 
-/* Halves the rate of the plain readings, each of which keeps a core busy for up to 9 ms. */
-void telemetry_spare(struct telemetry *t, bool sparing);
+/* Whether long work may halve the rate of the plain readings, each of which takes up to 9 ms. */
+void telemetry_spare(struct telemetry *t, bool may);
 
 int telemetry_add_gpm(struct telemetry *t, struct error *err);
 void telemetry_drop_gpm(struct telemetry *t);

@@ -137,17 +137,20 @@ def test_counters_that_never_come_are_given_up_for_gpm(machine):
 
 
 @pytest.mark.parametrize(
-    "metrics, fault, interval_ms",
-    [("default", None, 500), ("default,power", None, 250), ("default", "busy", 250)],
+    "metrics, fault, step, intervals_ms",
+    [
+        ("default", None, "kernel count=350 time=10ms", [250, 500]),
+        ("default", None, "kernel count=50 time=10ms", [250]),
+        ("default,power", None, "kernel count=350 time=10ms", [250]),
+        ("default", "busy", "kernel count=350 time=10ms", [250]),
+    ],
 )
-def test_nvml_is_read_less_often_as_a_mere_companion(machine, metrics, fault, interval_ms):
+def test_nvml_is_read_less_often_only_beside_long_work(machine, metrics, fault, step, intervals_ms):
     if fault:
         machine.set(fault)
-    machine.gputap("-o", "run", "-m", metrics, *machine.program(COPIES, "sleep 1200ms"))
-    rows = stream(machine)
-    assert {run["interval_ns"] for run in rows["run"] if run["source"] == 3} == {interval_ms * 1e6}
-    first = counted(rows, "power_w")[0]
-    assert first["end_ns"] - first["start_ns"] >= interval_ms * 1e6
+    machine.gputap("-o", "run", "-m", metrics, *machine.program("context", "sleep 2s", step))
+    runs = [run for run in stream(machine)["run"] if run["source"] == 3]
+    assert sorted({run["interval_ns"] / 1e6 for run in runs}) == intervals_ms
 
 
 @pytest.mark.parametrize(
