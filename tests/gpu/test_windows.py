@@ -182,3 +182,23 @@ def test_many_windows_over_8_threads(gpu, count):
 @pytest.mark.parametrize("threads, with_graphs", [(1, 1), (3, 2)])
 def test_100_windows_over_graphs(gpu, threads, with_graphs):
     cycle_windows(gpu, 100, threads, with_graphs, 1000)
+
+
+@pytest.mark.long
+def test_cuptis_leak_ends_with_the_last_detach(gpu):
+    run = gpu.start(gpu.tool, "-o", "run", "--paused", gpu.work, "churn", "stop", 1, 1, 1000)
+    run.until(lambda: run.out)
+    after = []
+    for window in range(1, 17):
+        gpu.gputap("start", "run")
+        gpu.gputap("stop", "run")
+        time.sleep(0.7 if window <= 4 else 2.7)
+        after.append(run.results[-1])
+    (gpu.dir / "stop").touch()
+    run.finish()
+    for key in ("host_mb", "gpu_mb"):
+        first, last_detached, attached, last = (after[i][key] for i in (0, 11, 12, 15))
+        gpu.figure(f"{key} after each window: {[row[key] for row in after]}")
+        assert last_detached - first < 12 and last - attached < 1
+    report = gpu.report("run")
+    assert len(report["windows"]) == 16 and report["health"]["complete"]
