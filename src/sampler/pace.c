@@ -77,6 +77,11 @@ struct pace pace_choose(const struct pace_request *r)
 	return pace;
 }
 
+int64_t pace_decode_ns(const struct pace *pace, bool unhurried)
+{
+	return pace->decode_ns * (unhurried && pace->decode_ns == LONGEST_DECODE_NS ? 2 : 1);
+}
+
 size_t pace_capacity(const struct pace *pace, int64_t backlog_ns)
 {
 	size_t waiting = (size_t)(MAX(backlog_ns, 0) / pace->interval_ns);

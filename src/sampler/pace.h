@@ -20,12 +20,15 @@ struct pace {
 	int64_t interval_ns; /* longer than asked for if that can be neither sustained nor burst */
 	/* If not 0, samples come faster than they decode: they wait in the buffer for this long. */
 	int64_t burst_ns;
-	int64_t decode_ns; /* from one decode to the next */
+	int64_t decode_ns; /* see pace_decode_ns */
 	size_t buffer_bytes;
 	size_t most_waiting; /* samples in one image */
 };
 
 struct pace pace_choose(const struct pace_request *request);
+
+/* From one decode to the next. `unhurried`: the work is long, and nobody watches it live. */
+int64_t pace_decode_ns(const struct pace *pace, bool unhurried);
 
 /* The shortest interval that one core decodes for ever. */
 int64_t pace_sustained_ns(size_t sample_bytes);

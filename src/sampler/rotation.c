@@ -262,8 +262,9 @@ int64_t rotation_due_ns(const struct rotation *r)
 
 	if (!s->pm)
 		return 0;
-	return s->pace.burst_ns ? r->turn_end_ns
-				: MIN(r->turn_end_ns, s->decoded_ns + s->pace.decode_ns);
+	if (s->pace.burst_ns)
+		return r->turn_end_ns;
+	return MIN(r->turn_end_ns, s->decoded_ns + pace_decode_ns(&s->pace, r->unhurried));
 }
 
 void rotation_stop(struct rotation *r)

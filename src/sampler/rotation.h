@@ -17,6 +17,7 @@ struct rotation {
 	size_t turns;	     /* finished so far; it picks the pass */
 	int64_t turn_end_ns; /* of a turn or a burst; INT64_MAX if there is nothing to change to */
 	int lags;	     /* sessions lost because decoding fell behind */
+	bool unhurried;	     /* set by the owner; see pace_decode_ns */
 	struct error loss;   /* why the last session was lost */
 };
 

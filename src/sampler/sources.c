@@ -160,7 +160,8 @@ void sources_tick(struct sources *s, int64_t wanted_ns)
 	bool behind = wanted_ns && session->reached_ns < wanted_ns;
 	struct error err;
 
-	telemetry_spare(&s->telemetry, s->counting && !s->nvml_wanted && !s->watched);
+	s->rotation.unhurried =
+		telemetry_spare(&s->telemetry, s->counting && !s->nvml_wanted && !s->watched);
 	telemetry_tick(&s->telemetry, wanted_ns);
 	/* The sample that covers the moment ends up to an interval after it. */
 	if (!s->counting ||

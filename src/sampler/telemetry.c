@@ -9,8 +9,8 @@
 #define GPM_STEP (1.0 / 64) /* finer than GPM is exact, and short in binary */
 
 /* A reading stands for all the time since the last, so short work needs them often. */
-#define SPARING_INTERVAL_NS (500 * NS_PER_MS)
-#define SPARING_AFTER_BUSY_NS (2 * NS_PER_S)
+#define LONGEST_INTERVAL_NS NS_PER_S
+#define FEWEST_READINGS 4 /* in a stretch of work */
 
 static const char *const plain_names[NVML_VALUES] = {
 	[NVML_VALUE_ENERGY_MJ] = COUNTER_ENERGY,
@@ -60,13 +60,16 @@ void telemetry_start(struct telemetry *t, struct nvml_gpu *gpu, struct outlet *o
 	t->coarse = describe(SOURCE_GPM, coarse_names, t->coarse_counters, GPM_VALUES);
 }
 
-void telemetry_spare(struct telemetry *t, bool may)
+bool telemetry_spare(struct telemetry *t, bool may)
 {
-	bool sparing = may && t->busy_ns >= SPARING_AFTER_BUSY_NS;
-	int64_t interval_ns = sparing ? SPARING_INTERVAL_NS : TELEMETRY_INTERVAL_NS;
+	int64_t most_ns = may ? MIN(t->busy_ns / FEWEST_READINGS, LONGEST_INTERVAL_NS) : 0;
+	int64_t interval_ns = TELEMETRY_INTERVAL_NS;
 
+	while (2 * interval_ns <= most_ns)
+		interval_ns *= 2;
 	t->plain.generation += t->plain.interval_ns != interval_ns;
 	t->plain.interval_ns = interval_ns;
+	return interval_ns > TELEMETRY_INTERVAL_NS;
 }
 
 int telemetry_add_gpm(struct telemetry *t, struct error *err)

@@ -19,8 +19,8 @@ struct telemetry {
 
 void telemetry_start(struct telemetry *t, struct nvml_gpu *gpu, struct outlet *outlet);
 
-/* Whether long work may halve the rate of the plain readings, each of which takes up to 9 ms. */
-void telemetry_spare(struct telemetry *t, bool may);
+/* A round of plain readings takes up to 9 ms, so long work `may` space them out. True if it has. */
+bool telemetry_spare(struct telemetry *t, bool may);
 
 int telemetry_add_gpm(struct telemetry *t, struct error *err);
 void telemetry_drop_gpm(struct telemetry *t);

@@ -139,7 +139,7 @@ def test_counters_that_never_come_are_given_up_for_gpm(machine):
 @pytest.mark.parametrize(
     "metrics, fault, step, intervals_ms",
     [
-        ("default", None, "kernel count=350 time=10ms", [250, 500]),
+        ("default", None, "kernel count=600 time=10ms", [250, 500, 1000]),
         ("default", None, "kernel count=50 time=10ms", [250]),
         ("default,power", None, "kernel count=350 time=10ms", [250]),
         ("default", "busy", "kernel count=350 time=10ms", [250]),
@@ -149,7 +149,9 @@ def test_nvml_is_read_less_often_only_beside_long_work(machine, metrics, fault, 
     if fault:
         machine.set(fault)
     machine.gputap("-o", "run", "-m", metrics, *machine.program("context", "sleep 2s", step))
-    runs = [run for run in stream(machine)["run"] if run["source"] == 3]
+    rows = stream(machine)
+    assert fault or not gaps(rows)
+    runs = [run for run in rows["run"] if run["source"] == 3]
     assert sorted({run["interval_ns"] / 1e6 for run in runs}) == intervals_ms
 
 

@@ -34,21 +34,25 @@ static void the_default_is_small_and_steady(void **state)
 	(void)state;
 	assert_int_equal(pace.burst_ns, 0);
 	assert_int_equal(pace.buffer_bytes, 64 * MIB);
-	assert_int_equal(pace.decode_ns, 250 * NS_PER_MS);
+	assert_int_equal(pace_decode_ns(&pace, false), 250 * NS_PER_MS);
+	assert_int_equal(pace_decode_ns(&pace, true), 500 * NS_PER_MS);
 	assert_in_range(pace_capacity(&pace, pace.decode_ns), 350, 400);
 }
 
 static void decodes_stay_frequent_where_the_buffer_fills_fast(void **state)
 {
-	struct pace_request heavy = { .interval_ns = NS_PER_MS, .spare_bytes = 65536 * MIB };
-	struct pace_request overflowed = heavy;
+	const struct pace_request requests[] = {
+		{ .interval_ns = NS_PER_MS },
+		{ .interval_ns = NS_PER_MS, .light = true, .overflows = 1 },
+		{ .interval_ns = 100 * NS_PER_US, .light = true },
+	};
 
 	(void)state;
-	overflowed.light = true;
-	overflowed.overflows = 1;
-	assert_int_equal(pace_choose(&heavy).decode_ns, 100 * NS_PER_MS);
-	assert_int_equal(pace_choose(&overflowed).decode_ns, 100 * NS_PER_MS);
-	assert_int_equal(pace_for(100 * NS_PER_US, 0, 65536, true).decode_ns, 100 * NS_PER_MS);
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
+		struct pace pace = pace_choose(&requests[i]);
+
+		assert_int_equal(pace_decode_ns(&pace, true), 100 * NS_PER_MS);
+	}
 }
 
 static void a_burst_fits_its_buffer_its_image_and_the_memory(void **state)
