@@ -15,6 +15,7 @@ from .goals import SOAK_LAUNCHES
 from .results import Run, step_us
 
 SOAK_SHARE = 0.7  # of its time limit; the report needs the rest
+LEAST_COVERAGE = 0.95
 
 
 def has_churned(run: Run, folder: Path, seconds: float, out_of_time: bool) -> bool:
@@ -69,6 +70,8 @@ def inspect(run: Run, setup: Setup, folder: Path, timeout_s: float) -> str:
         return "gputap read no hardware counter"
     if run.tool != "counters-only" and not run.recording["launches"]:
         return "gputap traced nothing"
+    if run.tool != "counters-only" and run.recording["coverage"] < LEAST_COVERAGE:
+        return f"counters cover only {run.recording['coverage']:.0%} of the launches' time"
     return ""
 
 

@@ -63,6 +63,7 @@ def inspect(
         "kernels": sum(row["launches"] for row in kernels),
         "launches": sum(row["launches"] for row in kernels + report["copies"]),
         "lost": health["dropped_launches"] + health["untimed_launches"],
+        "coverage": health["counter_coverage"] or 0,
         "samples": sum(int(row["start_ns"]) in busy_ns for row in samples),
         "agent_bytes": size_of(recording, "agent"),
         "sampler_bytes": sampler_bytes(recording, busy_ns),

@@ -12,7 +12,6 @@ from typing import Optional
 from .process import Line
 
 FILE = "runs.jsonl"
-SETTLE_S = 0.6  # of the sampler's life, left out of its use of the processor
 
 
 @dataclass
@@ -81,8 +80,10 @@ def slope(lines: Sequence[Line], key: str) -> float | None:
 
 
 def core_pct(key: str) -> Figure:
+    """Over the second half of a run: starting costs more, and a job lasts long."""
+
     def figure(run: Run) -> float | None:
-        share = slope([u for u in run.usage if u["at"] >= run.usage[0]["at"] + SETTLE_S], key)
+        share = slope(run.usage[len(run.usage) // 2 :], key)
         return None if share is None else 100 * share
 
     return figure
