@@ -135,11 +135,11 @@ NVML_CHECKS = {
     ],
     "flops+gpm": [
         ("sm_clock_mhz", "sm_elapsed_cycles a second and SM", 1e-6),
-        *[
-            (f"gpm_fp{bits}_pct", f"fp{bits}_flops a cycle and SM", 100 / hoppers_peak)
-            for bits, hoppers_peak in ((16, 512), (32, 256), (64, 128))
-        ],
+        ("gpm_fp64_pct", "fp64_flops a cycle and SM", 100 / 128),
     ],
+    # On Hopper both use the FMA pipe, which fp32_flops counts at up to 256 a cycle.
+    "k_fp16": [("gpm_fp16_pct", "fp32_flops a cycle and SM", 100 / 256)],
+    "k_fp32": [("gpm_fp32_pct", "fp32_flops a cycle and SM", 100 / 256)],
 }
 
 COSTS = {
@@ -147,7 +147,10 @@ COSTS = {
     "default+cycles": ["-m", "default,sm_elapsed_cycles"],
     "default+gpm": ["-m", "default,gpm_dram_pct"],
     "link+gpm": ["-m", "link,gpm_dram_pct"],
-    "flops+gpm": ["-m", "fp16_flops,fp32_flops,fp64_flops,sm_elapsed_cycles,gpm_dram_pct"],
+    **dict.fromkeys(
+        ["flops+gpm", "k_fp16", "k_fp32"],  # a kernel's name runs it alone
+        ["-m", "fp16_flops,fp32_flops,fp64_flops,sm_elapsed_cycles,gpm_dram_pct"],
+    ),
     "default-100us": ["--interval", "100us"],
     "memory": ["-m", "memory"],
     "cache": ["-m", "cache"],
@@ -193,6 +196,7 @@ def record(folder, name, options, argument):
     """Saves the report, with the program's output and the sampler's cost while kernels ran."""
     run, log = folder / name, folder / f"{name}.log"
     command = [GPUTAP, "-f", "-o", run, *options, PROGRAM, str(argument)]
+    command += [name] if name.startswith("k_") else []
     with (
         log.open("w") as errors,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as process,

@@ -1,6 +1,7 @@
 /*
  * metrics.cu: a kernel for each thing that the catalog measures; check_metrics.py runs it.
  *   metrics SECONDS    repeats all kernels for that long, or runs each once for 0
+ *   metrics SECONDS K  the same with only the kernel K
  *   metrics gemm       multiplies FP16 matrices with cuBLAS, which uses the tensor cores in full
  * It prints what the code itself fixes of each launch, and at the end the GPU time of a round.
  */
@@ -304,8 +305,9 @@ int main(int argc, char **argv)
 	int blocks = sms * BLOCKS_PER_SM;
 	auto start = std::chrono::steady_clock::now();
 
-#define RUN(kernel, grid, ...) \
-	(kernel<<<grid, THREADS>>>(__VA_ARGS__), between<<<1, 1>>>(), pauses++)
+#define RUN(kernel, grid, ...)                         \
+	if (argc < 3 || strcmp(argv[2], #kernel) == 0) \
+	kernel<<<grid, THREADS>>>(__VA_ARGS__), between<<<1, 1>>>(), pauses++
 	print_known(double(blocks) * THREADS);
 	do {
 		/* The first round loads the kernels, so it is timed only if it is the only one. */
