@@ -132,9 +132,9 @@ static const struct counter counters[] = {
 	WORK("pcie_busy_ns", "ns", "Time that the busier way of PCIe would take at its peak rate.",
 	     BUSY_TIME("pcie__throughput")),
 	/* What arrives is the doing of kernels on other GPUs. */
-	DEVICE("nvlink_rx_bytes", "B", "Bytes that the GPU received over NVLink, with protocol.",
+	DEVICE("nvlink_rx_bytes", "B", "Bytes that the GPU received over NVLink, with protocol. Never checked on hardware.",
 	       RAW("nvlrx__bytes.sum")),
-	WORK("nvlink_tx_bytes", "B", "Bytes that the GPU sent over NVLink, with protocol.",
+	WORK("nvlink_tx_bytes", "B", "Bytes that the GPU sent over NVLink, with protocol. Never checked on hardware.",
 	     RAW("nvltx__bytes.sum")),
 
 	DEVICE(COUNTER_ENERGY, "mJ", "Energy that the board used.", RAW(NULL)),
@@ -157,8 +157,8 @@ static const struct counter counters[] = {
 	GAUGE("gpm_fp64_pct", "%", "Use of the FP64 units."),
 	GAUGE("gpm_pcie_rx_rate", "MiB/s", "Traffic received over PCIe."),
 	GAUGE("gpm_pcie_tx_rate", "MiB/s", "Traffic sent over PCIe."),
-	GAUGE("gpm_nvlink_rx_rate", "MiB/s", "Traffic received over NVLink."),
-	GAUGE("gpm_nvlink_tx_rate", "MiB/s", "Traffic sent over NVLink."),
+	GAUGE("gpm_nvlink_rx_rate", "MiB/s", "Traffic received over NVLink. Never checked on hardware."),
+	GAUGE("gpm_nvlink_tx_rate", "MiB/s", "Traffic sent over NVLink. Never checked on hardware."),
 };
 /* clang-format on */
 

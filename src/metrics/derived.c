@@ -211,9 +211,9 @@ static const struct metric metrics[] = {
 	EXACT("pcie_pct_of_peak", "PCIe of peak", "%", time_percent,
 	      "The busier way of PCIe as a share of its peak.", "pcie_busy_ns"),
 	EXACT("nvlink_rx_bandwidth", "NVLink in", "B/s", rate,
-	      "Bandwidth into the GPU over NVLink.", "nvlink_rx_bytes"),
+	      "Bandwidth into the GPU over NVLink. Never checked on hardware.", "nvlink_rx_bytes"),
 	EXACT("nvlink_tx_bandwidth", "NVLink out", "B/s", rate,
-	      "Bandwidth out of the GPU over NVLink.", "nvlink_tx_bytes"),
+	      "Bandwidth out of the GPU over NVLink. Never checked on hardware.", "nvlink_tx_bytes"),
 };
 /* clang-format on */
 
