@@ -165,31 +165,39 @@ static void read_throttling(nvmlDevice_t device, double values[NVML_VALUES])
 		(reasons & OTHER_REASONS) && !(reasons & (POWER_REASONS | HEAT_REASONS)) ? 100 : 0;
 }
 
-void nvml_read(struct nvml_gpu *gpu, double values[NVML_VALUES])
+void nvml_glance(struct nvml_gpu *gpu, double values[NVML_VALUES])
 {
 	nvmlDevice_t device = (nvmlDevice_t)gpu;
-	unsigned long long energy_mj;
 	nvmlUtilization_t busy;
 	unsigned int number;
 
 	for (int i = 0; i < NVML_VALUES; i++)
 		values[i] = NAN;
 	nvml_leave_instance(&device);
-	if (NVML_WORKS(nvmlDeviceGetTotalEnergyConsumption, device, &energy_mj))
-		values[NVML_VALUE_ENERGY_MJ] = (double)energy_mj;
-	if (NVML_WORKS(nvmlDeviceGetPowerUsage, device, &number))
-		values[NVML_VALUE_POWER_W] = round(number / 1000.0);
 	if (NVML_WORKS(nvmlDeviceGetClockInfo, device, NVML_CLOCK_SM, &number))
 		values[NVML_VALUE_SM_MHZ] = number;
 	if (NVML_WORKS(nvmlDeviceGetClockInfo, device, NVML_CLOCK_MEM, &number))
 		values[NVML_VALUE_MEMORY_MHZ] = number;
-	if (NVML_WORKS(nvmlDeviceGetTemperature, device, NVML_TEMPERATURE_GPU, &number))
-		values[NVML_VALUE_CELSIUS] = number;
-	read_throttling(device, values);
 	if (NVML_WORKS(nvmlDeviceGetUtilizationRates, device, &busy)) {
 		values[NVML_VALUE_GPU_BUSY_PCT] = busy.gpu;
 		values[NVML_VALUE_MEMORY_BUSY_PCT] = busy.memory;
 	}
+}
+
+void nvml_read_rest(struct nvml_gpu *gpu, double values[NVML_VALUES])
+{
+	nvmlDevice_t device = (nvmlDevice_t)gpu;
+	unsigned long long energy_mj;
+	unsigned int number;
+
+	nvml_leave_instance(&device);
+	if (NVML_WORKS(nvmlDeviceGetTotalEnergyConsumption, device, &energy_mj))
+		values[NVML_VALUE_ENERGY_MJ] = (double)energy_mj;
+	if (NVML_WORKS(nvmlDeviceGetPowerUsage, device, &number))
+		values[NVML_VALUE_POWER_W] = round(number / 1000.0);
+	if (NVML_WORKS(nvmlDeviceGetTemperature, device, NVML_TEMPERATURE_GPU, &number))
+		values[NVML_VALUE_CELSIUS] = number;
+	read_throttling(device, values);
 }
 
 bool nvml_pids_hold(const struct nvml_pids *pids, pid_t pid)

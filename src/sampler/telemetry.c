@@ -8,9 +8,8 @@
 
 #define GPM_STEP (1.0 / 64) /* finer than GPM is exact, and short in binary */
 
-/* A reading stands for all the time since the last, so short work needs them often. */
-#define LONGEST_INTERVAL_NS NS_PER_S
-#define FEWEST_READINGS 4 /* in a stretch of work */
+/* A reading stands for all the time since the last, so a stretch of work needs several. */
+#define FEWEST_READINGS 4
 
 static const char *const plain_names[NVML_VALUES] = {
 	[NVML_VALUE_ENERGY_MJ] = COUNTER_ENERGY,
@@ -62,14 +61,10 @@ void telemetry_start(struct telemetry *t, struct nvml_gpu *gpu, struct outlet *o
 
 bool telemetry_spare(struct telemetry *t, bool may)
 {
-	int64_t most_ns = may ? MIN(t->busy_ns / FEWEST_READINGS, LONGEST_INTERVAL_NS) : 0;
-	int64_t interval_ns = TELEMETRY_INTERVAL_NS;
+	int64_t glances = may ? t->busy_ns / FEWEST_READINGS / TELEMETRY_INTERVAL_NS : 0;
 
-	while (2 * interval_ns <= most_ns)
-		interval_ns *= 2;
-	t->plain.generation += t->plain.interval_ns != interval_ns;
-	t->plain.interval_ns = interval_ns;
-	return interval_ns > TELEMETRY_INTERVAL_NS;
+	t->most_waiting = (int)MIN(glances, TELEMETRY_MOST_GLANCES);
+	return t->most_waiting > 1;
 }
 
 int telemetry_add_gpm(struct telemetry *t, struct error *err)
@@ -95,18 +90,48 @@ void telemetry_stop(struct telemetry *t)
 	t->gpu = NULL;
 }
 
-static void read_plain(struct telemetry *t, int64_t now_ns)
+static int64_t glanced_ns(const struct telemetry *t)
 {
-	double values[NVML_VALUES], total_mj;
+	return t->waiting ? t->glances[t->waiting - 1].at_ns : t->plain_ns;
+}
 
-	nvml_read(t->gpu, values);
-	total_mj = values[NVML_VALUE_ENERGY_MJ];
-	values[NVML_VALUE_ENERGY_MJ] = total_mj >= t->energy_mj ? total_mj - t->energy_mj : NAN;
-	if (t->plain_ns) {
-		t->outlet->take(t->outlet->context, &t->plain, t->plain_ns, now_ns, values);
-		t->busy_ns =
-			values[NVML_VALUE_GPU_BUSY_PCT] > 0 ? t->busy_ns + now_ns - t->plain_ns : 0;
+/* Each glance becomes a sample, with the last one's other values and its time's share of energy. */
+static void pass_on_glances(struct telemetry *t, double energy_mj)
+{
+	const struct glance *last = &t->glances[t->waiting - 1];
+	int64_t start_ns = t->plain_ns;
+	double given_mj = 0;
+
+	for (struct glance *g = t->glances; g <= last; g++) {
+		double share =
+			(double)(g->at_ns - t->plain_ns) / (double)(last->at_ns - t->plain_ns);
+
+		for (int i = 0; i < NVML_VALUES; i++)
+			if (isnan(g->values[i]))
+				g->values[i] = last->values[i];
+		g->values[NVML_VALUE_ENERGY_MJ] = round(share * energy_mj) - given_mj;
+		given_mj += g->values[NVML_VALUE_ENERGY_MJ];
+		t->outlet->take(t->outlet->context, &t->plain, start_ns, g->at_ns, g->values);
+		start_ns = g->at_ns;
 	}
+}
+
+static void read_plain(struct telemetry *t, int64_t now_ns, bool hurry)
+{
+	int64_t since_ns = t->plain_ns ? now_ns - glanced_ns(t) : 0;
+	struct glance *g = &t->glances[t->waiting++];
+	double total_mj;
+
+	g->at_ns = now_ns;
+	nvml_glance(t->gpu, g->values);
+	t->busy_ns = g->values[NVML_VALUE_GPU_BUSY_PCT] > 0 ? t->busy_ns + since_ns : 0;
+	if (!hurry && t->busy_ns && t->waiting < t->most_waiting)
+		return;
+	nvml_read_rest(t->gpu, g->values);
+	total_mj = g->values[NVML_VALUE_ENERGY_MJ];
+	if (t->plain_ns)
+		pass_on_glances(t, total_mj >= t->energy_mj ? total_mj - t->energy_mj : NAN);
+	t->waiting = 0;
 	t->energy_mj = total_mj;
 	t->plain_ns = now_ns;
 }
@@ -134,8 +159,8 @@ void telemetry_tick(struct telemetry *t, int64_t wanted_ns)
 	int64_t now_ns = clock_monotonic_ns();
 	int64_t gpm_wait_ns = t->coarse_ns < wanted_ns ? GPM_SHORTEST_NS : TELEMETRY_INTERVAL_NS;
 
-	if (t->gpu && (t->plain_ns < wanted_ns || now_ns >= t->plain_ns + t->plain.interval_ns))
-		read_plain(t, now_ns);
+	if (t->gpu && (t->plain_ns < wanted_ns || now_ns >= glanced_ns(t) + TELEMETRY_INTERVAL_NS))
+		read_plain(t, now_ns, t->plain_ns < wanted_ns);
 	if (t->gpm && now_ns >= t->coarse_ns + gpm_wait_ns)
 		read_coarse(t);
 }
@@ -149,7 +174,7 @@ int64_t telemetry_reached_ns(const struct telemetry *t)
 
 int64_t telemetry_due_ns(const struct telemetry *t)
 {
-	int64_t plain_ns = t->gpu ? t->plain_ns + t->plain.interval_ns : INT64_MAX;
+	int64_t plain_ns = t->gpu ? glanced_ns(t) + TELEMETRY_INTERVAL_NS : INT64_MAX;
 
 	return t->gpm ? MIN(plain_ns, t->coarse_ns + TELEMETRY_INTERVAL_NS) : plain_ns;
 }

@@ -5,6 +5,13 @@
 #include "nvidia/nvml.h"
 #include "sampler/outlet.h"
 
+#define TELEMETRY_MOST_GLANCES 4
+
+struct glance {
+	int64_t at_ns;
+	double values[NVML_VALUES];
+};
+
 /* Zeroed is stopped. Times are monotonic. */
 struct telemetry {
 	struct nvml_gpu *gpu;
@@ -13,13 +20,15 @@ struct telemetry {
 	struct series plain, coarse;
 	struct counter_record plain_counters[NVML_VALUES], coarse_counters[GPM_VALUES];
 	int64_t plain_ns, coarse_ns; /* of the last readings; 0 before the first */
-	int64_t busy_ns;	     /* for which every reading has found the GPU at work */
+	int64_t busy_ns;	     /* for which every glance has found the GPU at work */
+	struct glance glances[TELEMETRY_MOST_GLANCES]; /* that wait for the next whole reading */
+	int waiting, most_waiting;
 	double energy_mj;
 };
 
 void telemetry_start(struct telemetry *t, struct nvml_gpu *gpu, struct outlet *outlet);
 
-/* A round of plain readings takes up to 9 ms, so long work `may` space them out. True if it has. */
+/* During long work the costly readings `may` be spaced out. True if they are. */
 bool telemetry_spare(struct telemetry *t, bool may);
 
 int telemetry_add_gpm(struct telemetry *t, struct error *err);

@@ -137,22 +137,29 @@ def test_counters_that_never_come_are_given_up_for_gpm(machine):
 
 
 @pytest.mark.parametrize(
-    "metrics, fault, step, intervals_ms",
+    "metrics, fault, kernels, spaced_out",
     [
-        ("default", None, "kernel count=600 time=10ms", [250, 500, 1000]),
-        ("default", None, "kernel count=50 time=10ms", [250]),
-        ("default,power", None, "kernel count=350 time=10ms", [250]),
-        ("default", "busy", "kernel count=350 time=10ms", [250]),
+        ("default", None, 550, True),
+        ("default", None, 100, False),
+        ("default,power", None, 300, False),
+        ("default", "busy", 300, False),
     ],
 )
-def test_nvml_is_read_less_often_only_beside_long_work(machine, metrics, fault, step, intervals_ms):
+def test_only_long_work_spaces_out_nvmls_costly_calls(machine, metrics, fault, kernels, spaced_out):
     if fault:
         machine.set(fault)
-    machine.gputap("-o", "run", "-m", metrics, *machine.program("context", "sleep 2s", step))
-    rows = stream(machine)
+    steps = (f"kernel count={kernels} time=10ms", "sync", "sleep 1s")
+    rows, _ = record(machine, "-m", metrics, steps=steps)
+    readings = counted(rows, "power_w")
+    calls = machine.calls().count("nvmlDeviceGetTotalEnergyConsumption")
+    assert (calls < len(readings)) == spaced_out
     assert fault or not gaps(rows)
-    runs = [run for run in rows["run"] if run["source"] == 3]
-    assert sorted({run["interval_ns"] / 1e6 for run in runs}) == intervals_ms
+
+    # The fake draws 100 W, and 400 W more at work.
+    lengths_ms = [(row["end_ns"] - row["start_ns"]) / 1e6 for row in readings]
+    assert total(rows, "energy_mj") == pytest.approx(100 * sum(lengths_ms) + 4000 * kernels, 0.02)
+    busy_ms = sum(ms * row["gpu_busy_pct"] / 100 for ms, row in zip(lengths_ms, readings))
+    assert busy_ms == pytest.approx(10 * kernels, abs=300)
 
 
 @pytest.mark.parametrize(

@@ -159,6 +159,7 @@ nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned l
 	uint64_t time_ns = now_ns();
 	double active_ms = measure(device->gpu, 0, time_ns).amount[ACTIVE_NS] / NS_PER_MS;
 
+	machine_log("nvmlDeviceGetTotalEnergyConsumption");
 	*energy = time_ns / NS_PER_MS * IDLE_WATTS + (uint64_t)(active_ms * BUSY_EXTRA_WATTS);
 	return NVML_SUCCESS;
 }
