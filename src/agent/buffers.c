@@ -33,7 +33,7 @@ static struct {
 	size_t limit, touched, lent;
 	uint64_t serial;
 	int64_t first_loan_ns;
-	uint64_t flushes;
+	uint64_t round;	     /* from 1; each flush begins another */
 	size_t filled_bytes; /* since the last flush */
 	pthread_t first_borrower;
 	atomic_bool several_borrowers;
@@ -46,6 +46,7 @@ void buffers_init(void)
 	memset(&pool, 0, sizeof(pool));
 	pthread_mutex_init(&pool.lock, NULL);
 	pool.limit = BUFFERS_USUAL;
+	pool.round = 1;
 }
 
 void buffers_allow_excess(void)
@@ -81,18 +82,17 @@ static struct slot *find_free(void)
 }
 
 /* A thread's first loan after a flush only replaces the buffer that the flush sealed. */
-static bool should_ring(const struct slot *lent)
+static bool should_ring(const struct slot *lent, uint64_t round_of_last_loan)
 {
-	static _Thread_local uint64_t flushes_at_last_loan;
-
-	if (flushes_at_last_loan == pool.flushes)
+	if (!round_of_last_loan || round_of_last_loan == pool.round)
 		pool.filled_bytes += size_of(lent);
-	flushes_at_last_loan = pool.flushes;
 	return !pool.first_loan_ns || pool.filled_bytes >= BYTES_PER_RING;
 }
 
 uint8_t *buffers_lend(size_t *size)
 {
+	static _Thread_local uint64_t round_of_last_loan;
+	uint64_t round = round_of_last_loan; /* its first use may allocate, so not under the lock */
 	uint8_t *bytes = NULL;
 	struct slot *slot;
 	bool ring = true;
@@ -107,13 +107,15 @@ uint8_t *buffers_lend(size_t *size)
 		slot->state = SLOT_LENT;
 		slot->buffer.serial = ++pool.serial;
 		slot->buffer.lent_ns = clock_monotonic_ns();
-		ring = should_ring(slot);
+		ring = should_ring(slot, round);
+		round = pool.round;
 		if (!pool.first_loan_ns)
 			pool.first_loan_ns = slot->buffer.lent_ns;
 		pool.lent++;
 		bytes = slot->buffer.bytes;
 	}
 	pthread_mutex_unlock(&pool.lock);
+	round_of_last_loan = round;
 	if (ring)
 		bell_ring();
 	*size = bytes ? size_of(slot) : 0;
@@ -137,7 +139,7 @@ void buffers_give_back(uint8_t *bytes, size_t valid_bytes)
 int buffers_flush(bool forced)
 {
 	pthread_mutex_lock(&pool.lock);
-	pool.flushes++;
+	pool.round++;
 	pool.filled_bytes = 0;
 	pthread_mutex_unlock(&pool.lock);
 	return activity_flush(forced, NULL);
