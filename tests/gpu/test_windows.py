@@ -199,10 +199,10 @@ def test_cuptis_leak_ends_with_the_last_detach(gpu):
     for key in ("host_mb", "gpu_mb"):
         gpu.figure(f"{key} after each window: {[row[key] for row in after]}")
         assert after[11][key] - after[0][key] < 12
-    if after[11]["gpu_mb"] >= after[12]["gpu_mb"]:
-        pytest.skip(
-            "CUPTI stayed attached early, as it does if a detach meets another thread's call"
-        )
+    attached_mb = max(row["gpu_mb"] for row in run.results if row["at"] <= after[11]["at"])
+    if after[11]["gpu_mb"] > attached_mb - 2 * FLAT_MB:
+        pytest.skip("CUPTI stayed early, as it does if a detach meets another thread's call")
+    assert after[12]["gpu_mb"] > after[11]["gpu_mb"] + 2 * FLAT_MB
     # Four more detaches would show. On the host, the agent's buffers are still being touched.
     assert after[-1]["gpu_mb"] == after[12]["gpu_mb"]
     report = gpu.report("run")
