@@ -32,9 +32,9 @@ enum tracing {
 	"with --stay-attached"
 
 /* For a window that may close before the program ends. The agent decides, in tracer_stays. */
-#define TRACING_REMAINS_NOTE                                                                       \
-	"after a window, launches may stay up to 1 us slower in a process with several launching " \
-	"threads, several GPUs, NCCL's send and receive, or over a dozen windows; "                \
+#define TRACING_REMAINS_NOTE                                                                     \
+	"after a window, launches may stay up to 1 us slower in a process with several threads " \
+	"that call CUDA, several GPUs, NCCL's send and receive, or over a dozen windows; "       \
 	"--counters-only leaves nothing behind"
 
 struct roster_entry {

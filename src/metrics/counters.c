@@ -152,7 +152,7 @@ static const struct counter counters[] = {
 	GAUGE(COUNTER_GPM_SM, "%", "Cycles in which an SM had a warp."),
 	GAUGE(COUNTER_GPM_TENSOR, "%", "Cycles in which the tensor cores were busy."),
 	GAUGE(COUNTER_GPM_OCCUPANCY, "%", "Resident warps as a share of the most that fit."),
-	GAUGE("gpm_fp16_pct", "%", "Use of the FP16 units."),
+	GAUGE("gpm_fp16_pct", "%", "Use of the pipe that FP16 arithmetic runs in."),
 	GAUGE("gpm_fp32_pct", "%", "Use of the FP32 units."),
 	GAUGE("gpm_fp64_pct", "%", "Use of the FP64 units."),
 	GAUGE("gpm_pcie_rx_rate", "MiB/s", "Traffic received over PCIe."),
