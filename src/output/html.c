@@ -130,9 +130,7 @@ static json_t *gaps_json(const struct html *p)
 		if ((size_t)gap->kind >= ARRAY_SIZE(gap_kinds) || !gap_kinds[gap->kind].of)
 			continue;
 		vec_each (gpu, &p->gpus)
-			if (gap->gpu == *gpu ||
-			    (gap->gpu == JOB_NONE &&
-			     job_stream_has_gpu(&p->job->streams.at[gap->stream], *gpu)))
+			if (job_gap_concerns(p->job, gap, *gpu))
 				push_gap(&list, p, gap, *gpu);
 	}
 	push_pauses(&list, p);

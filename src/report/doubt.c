@@ -123,13 +123,6 @@ static void add_damage(struct finder *f, struct spans *to)
 	}
 }
 
-static bool gap_concerns(const struct job *job, const struct job_gap *gap, int gpu)
-{
-	if (gap->gpu != JOB_NONE)
-		return gap->gpu == gpu;
-	return job_stream_has_gpu(&job->streams.at[gap->stream], gpu);
-}
-
 static void join(struct spans *spans)
 {
 	size_t n = 0;
@@ -162,7 +155,7 @@ int doubt_find(struct doubt *d, const struct job *job, int gpu)
 		bool loss = gap->kind == GAP_DROPPED || gap->kind == GAP_UNTIMED ||
 			    gap->kind == GAP_CLOCK;
 
-		if ((loss || gap->kind == GAP_FOREIGN) && gap_concerns(job, gap, gpu))
+		if ((loss || gap->kind == GAP_FOREIGN) && job_gap_concerns(job, gap, gpu))
 			add(&f, loss ? &d->untraced : &d->shared, gap->start_ns,
 			    MAX(gap->end_ns, gap->start_ns + 1));
 	}

@@ -146,6 +146,9 @@ bool job_stream_is_open(const struct job_stream *stream);  /* it stops inside a 
 bool job_stream_is_whole(const struct job_stream *stream); /* neither that, nor torn or damaged */
 bool job_stream_has_gpu(const struct job_stream *stream, int gpu);
 
+/* A gap that names no GPU concerns all those of its stream. */
+bool job_gap_concerns(const struct job *job, const struct job_gap *gap, int gpu);
+
 /* A stretch of the job's time: from_ns up to, not including, to_ns. */
 struct span {
 	int64_t from_ns, to_ns;

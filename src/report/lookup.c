@@ -70,6 +70,13 @@ bool job_stream_has_gpu(const struct job_stream *stream, int gpu)
 	return false;
 }
 
+bool job_gap_concerns(const struct job *job, const struct job_gap *gap, int gpu)
+{
+	if (gap->gpu != JOB_NONE)
+		return gap->gpu == gpu;
+	return job_stream_has_gpu(&job->streams.at[gap->stream], gpu);
+}
+
 int span_compare(const void *left, const void *right)
 {
 	return COMPARE(((const struct span *)left)->from_ns, ((const struct span *)right)->from_ns);
