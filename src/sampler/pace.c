@@ -86,8 +86,11 @@ size_t pace_capacity(const struct pace *pace, int64_t backlog_ns)
 {
 	size_t waiting = (size_t)(MAX(backlog_ns, 0) / pace->interval_ns);
 	size_t late = MIN((size_t)(LATE_SAMPLES_NS / pace->interval_ns), MOST_LATE_SAMPLES);
-	size_t slack = waiting / (pace->decode_ns == LONGEST_DECODE_NS ? 4 : 2);
+	size_t slack = waiting / 2;
 
-	return MIN(waiting + (pace->burst_ns ? waiting / 8 : slack) + late, pace->most_waiting) +
-	       FEWEST_SAMPLES;
+	if (pace->burst_ns)
+		slack = waiting / 8;
+	else if (pace->decode_ns == LONGEST_DECODE_NS)
+		slack = waiting / 4;
+	return MIN(waiting + slack + late, pace->most_waiting) + FEWEST_SAMPLES;
 }

@@ -158,9 +158,10 @@ void telemetry_tick(struct telemetry *t, int64_t wanted_ns)
 {
 	int64_t now_ns = clock_monotonic_ns();
 	int64_t gpm_wait_ns = t->coarse_ns < wanted_ns ? GPM_SHORTEST_NS : TELEMETRY_INTERVAL_NS;
+	bool hurry = t->plain_ns < wanted_ns;
 
-	if (t->gpu && (t->plain_ns < wanted_ns || now_ns >= glanced_ns(t) + TELEMETRY_INTERVAL_NS))
-		read_plain(t, now_ns, t->plain_ns < wanted_ns);
+	if (t->gpu && (hurry || now_ns >= glanced_ns(t) + TELEMETRY_INTERVAL_NS))
+		read_plain(t, now_ns, hurry);
 	if (t->gpm && now_ns >= t->coarse_ns + gpm_wait_ns)
 		read_coarse(t);
 }
