@@ -62,6 +62,37 @@ static void kernels_far_shorter_than_a_sample_are_separated(void **state)
 	sim_free(&s);
 }
 
+static double read_by_a_tiny_kernel(float blocks)
+{
+	struct sim s = { .n_kernels = 3,
+			 .interval_ns = 1000 * US,
+			 .length_ns = 2000 * MS,
+			 .jitter = 0.01,
+			 .kernels = { { .ns = 1200 },
+				      { .ns = 40 * US, .read = 120 * MB },
+				      { .ns = 70 * US, .pause_ns = 9 * US } } };
+	double read;
+
+	sim_play(&s);
+	vec_each (launch, &s.launches) {
+		launch->start_ns += 1 * US;
+		launch->end_ns += 1 * US;
+		launch->blocks = launch->row == 0 ? blocks : 1000;
+	}
+	attribute(&s);
+	read = per_launch(&s, 0, SIM_READ).value;
+	sim_free(&s);
+	return read;
+}
+
+/* On an H200, 3 blocks that read 3 KB in 1.2 us were given 5.9 MB of the product after them. */
+static void few_blocks_do_not_get_the_next_kernels_first_reads(void **state)
+{
+	(void)state;
+	assert_true(read_by_a_tiny_kernel(1000) > 1 * MB);
+	assert_true(read_by_a_tiny_kernel(1) < 0.5 * MB);
+}
+
 static void a_kernel_alone_in_its_samples_is_measured(void **state)
 {
 	struct sim s = { .n_kernels = 2,
@@ -431,6 +462,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(kernels_far_shorter_than_a_sample_are_separated),
+		cmocka_unit_test(few_blocks_do_not_get_the_next_kernels_first_reads),
 		cmocka_unit_test(a_kernel_alone_in_its_samples_is_measured),
 		cmocka_unit_test(kernels_in_lockstep_are_inseparable),
 		cmocka_unit_test(kernels_that_no_edge_parts_are_inseparable),

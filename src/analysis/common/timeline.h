@@ -25,8 +25,8 @@ struct timeline_launch {
 	/* Its group gets its shares, but not its count and duration: another timeline adds those.
 	 */
 	bool counted_elsewhere;
-	float warps, threads; /* of a kernel's whole grid; 0 if unknown */
-	uint32_t node;	      /* tells the nodes of CUDA graphs apart; 0 outside a graph */
+	float blocks, warps, threads; /* of a kernel's whole grid; 0 if unknown */
+	uint32_t node;		      /* tells the nodes of CUDA graphs apart; 0 outside a graph */
 
 	/* With programmatic dependent launch. All work of an overlap goes to the earlier kernel. */
 	int64_t waiting_ns;	/* before start_ns, for earlier kernels of its stream */

@@ -17,10 +17,15 @@
 #define EXTRA_PEAK 0.02F    /* of the peak stands for the hits where those are not known */
 #define SETTLED_PACE 0.02F  /* of its work */
 #define UNSETTLED_PACE 0.3F /* the same, where durations do not settle the slowdown */
-#define KNOT 0.6F	    /* of the work between the knot and the nearer end */
-#define SHAPE_PEAK 0.05F    /* of the peak, added to its work for the terms above */
-#define SHAPE_NS 2000.0F    /* but no more than the peak rate for this long */
+#define KNOT 0.8F	    /* of the work between the knot and the nearer end */
+#define KNOT_PEAK 0.1F	 /* of the peak there is added, as a product's first tiles load at once, */
+#define KNOT_MOST 0.2F	 /* but no more than this much of its whole work */
+#define SHAPE_PEAK 0.05F /* of the peak, added to its work for the terms above */
+#define SHAPE_NS 2000.0F /* but no more than the peak rate for this long */
 #define LEAST_DEVIATION 1e-9F
+
+#define LEAST_WORKING_SHARE 0.2F /* of a launch that is hardly longer than its dead time */
+#define SM_BYTES_PER_NS 128.0F	 /* 64 bytes a cycle at 2 GHz; a block has one SM */
 
 /* Each row's count per nanosecond, in every element. */
 static void pool_rows(struct channel_solver *f)
@@ -75,15 +80,27 @@ static void set_shape(struct channel_solver *f, uint32_t term, float work, float
 		deviation = rival_assumptions.paces *
 			    ((SETTLED_PACE + UNSETTLED_PACE * t->scale) * work);
 	else if (t->kind == TERM_KNOT)
-		deviation = rival_assumptions.knots * (KNOT * t->scale * work);
+		deviation = rival_assumptions.knots *
+			    (KNOT * t->scale * work +
+			     fminf(KNOT_PEAK * t->scale * peak, KNOT_MOST * work));
 	set_unknown(f, term, &mean, &deviation, t->kind == TERM_EXTRA ? extra_sign(f) : 0);
+}
+
+/* Without this, a tiny kernel is given the first traffic of the large one that always follows it.
+ */
+static float likely_most(const struct channel *channel, const struct launch_class *c)
+{
+	float ns = fmaxf(c->ns - (float)(DEAD_HEAD_NS + DEAD_TAIL_NS), LEAST_WORKING_SHARE * c->ns);
+
+	return channel_most(channel, ns,
+			    c->blocks > 0 ? SM_BYTES_PER_NS * c->blocks * ns : c->most_bytes);
 }
 
 static void set_class(struct channel_solver *f, size_t id, bool first)
 {
 	const struct model *m = f->model;
 	const struct launch_class *c = &m->classes.at[id];
-	float most = channel_most(f->channel, c->ns, c->most_bytes) / f->unit;
+	float most = likely_most(f->channel, c) / f->unit;
 	float peak = fminf(f->peak_rate * c->ns, most), work = first ? 0 : f->x[c->first_term][0];
 	simd_floats mean = (simd_floats){ 0 } + fminf(f->split[id], most),
 		    deviation = (simd_floats){ 0 } + FIRST_WORK * peak;

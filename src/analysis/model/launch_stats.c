@@ -123,6 +123,7 @@ static int add_launch(struct launch_stats *s, const struct running_launch *f, st
 		MAX(s->variants.at[l->variant].most_bytes, l->bytes);
 	bin->launches++;
 	bin->ns += (double)f->ns;
+	bin->blocks += l->blocks;
 	bin->warps += l->warps;
 	bin->threads += l->threads;
 	s->rows.at[l->row].ns += (double)f->ns;

@@ -26,7 +26,7 @@ struct overlapped_launch {
 
 struct stats_bin {
 	double launches, ns, beside_ns;
-	double warps, threads;
+	double blocks, warps, threads;
 	double lone_squares;			 /* ns squared, of those without partners */
 	double overlapped, overlapped_ns;	 /* the part of them that had partners */
 	VEC(struct overlapped_launch) reservoir; /* an even sample of that part */

@@ -121,16 +121,18 @@ static int add_class(struct model *m, uint32_t variant, size_t first, size_t end
 				  .variant = variant,
 				  .first_bin = (uint16_t)first,
 				  .n_bins = (uint16_t)(end - first) };
-	double ns = 0, warps = 0, threads = 0;
+	double ns = 0, blocks = 0, warps = 0, threads = 0;
 
 	for (size_t i = first; i < end; i++) {
 		v->bins.at[i].class_id = (uint32_t)m->classes.n;
 		c.launches += v->bins.at[i].launches;
 		ns += v->bins.at[i].ns;
+		blocks += v->bins.at[i].blocks;
 		warps += v->bins.at[i].warps;
 		threads += v->bins.at[i].threads;
 	}
 	c.ns = (float)(ns / c.launches);
+	c.blocks = (float)(blocks / c.launches);
 	c.warps = (float)(warps / c.launches);
 	c.threads = (float)(threads / c.launches);
 	c.most_bytes = v->most_bytes > 0 ? (float)v->most_bytes * COPY_TRAFFIC + COPY_OVERHEAD_BYTES

@@ -17,6 +17,10 @@
 #define MAX_TERMS (2 + 2 * MAX_PARTNERS + MAX_KNOTS)
 #define NO_CLASS UINT32_MAX
 
+/* A launch is timed from before its first block runs until after its last has ended. */
+#define DEAD_HEAD_NS 200.0
+#define DEAD_TAIL_NS 1800.0
+
 /* A class has its terms in this order. The last two only move work within a launch. */
 enum term_kind {
 	TERM_WORK,  /* of one launch; not negative */
@@ -46,12 +50,12 @@ struct launch_class {
 	uint32_t first_term;
 	uint8_t n_slopes, n_partners, n_knots;
 	double launches;
-	float ns;	       /* mean duration */
-	float alone_ns;	       /* the same without the time lost to partners */
-	float spread;	       /* standard deviation of that, as a share of it */
-	float most_bytes;      /* that one launch can move, or infinite */
-	float warps, threads;  /* of a mean launch */
-	float others_pressure; /* the mean over the time beside rows that are not listed */
+	float ns;		      /* mean duration */
+	float alone_ns;		      /* the same without the time lost to partners */
+	float spread;		      /* standard deviation of that, as a share of it */
+	float most_bytes;	      /* that one launch can move, or infinite */
+	float blocks, warps, threads; /* of a mean launch */
+	float others_pressure;	      /* the mean over the time beside rows that are not listed */
 	struct class_partner partners[MAX_PARTNERS];
 	float knots[MAX_KNOTS]; /* rising shares of the duration */
 };

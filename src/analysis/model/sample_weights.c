@@ -8,9 +8,6 @@
 #define SLOWEST 0.05	    /* a launch never advances at less than this share of its pace alone */
 #define CUT_CLOCK_NS 1000.0 /* what the two clocks may differ by at a sample's edge */
 #define CUT_SHAPE 0.1	    /* how far a launch strays from its class's course, in launches */
-/* A launch is timed from before its first block runs until after its last has ended. */
-#define DEAD_HEAD_NS 200.0
-#define DEAD_TAIL_NS 1800.0
 #define MAX_DEAD_SHARE 0.5
 #define GAP_STEP_NS 10000000
 

@@ -210,6 +210,7 @@ void launch_ids_count_threads(struct timeline_launch *launch, const struct shape
 	float block = (float)MAX(shape->block_x, 0) * (float)MAX(shape->block_y, 1) *
 		      (float)MAX(shape->block_z, 1);
 
+	launch->blocks = blocks;
 	if (block > MAX_BLOCK_THREADS)
 		return;
 	launch->threads = blocks * block;

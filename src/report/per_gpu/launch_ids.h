@@ -63,7 +63,7 @@ struct launch_ids {
 int launch_ids_find(struct launch_ids *l, const struct walk_item *launch, bool is_counted);
 void launch_ids_free(struct launch_ids *l);
 
-/* Sets `warps` and `threads`. An id's launch has them already, unless its grids are joined. */
+/* Sets the grid's sizes. An id's launch has them already, unless its grids are joined. */
 void launch_ids_count_threads(struct timeline_launch *launch, const struct shape_record *shape);
 
 static inline const struct launch_id_key *launch_ids_key(const struct launch_ids *l, size_t id)
