@@ -62,12 +62,22 @@ void budget_add_launch(struct budget *b, const struct launch_record *launch,
 	}
 }
 
+static bool is_too_dear(const struct budget *b)
+{
+	return overhead_of(&b->meter).added_ns.high > b->slowdown * LONGEST_DEBT_NS;
+}
+
+/*
+ * A kernel of the last burst that this one lacks is of start-up, or of another part of the step.
+ * A longer burst would tell which, but after a dear one there is none, and the next is far off.
+ */
 static bool kernels_repeat(const struct budget *b, uint32_t times)
 {
+	bool counts_last = !is_too_dear(b);
 	int names = 0, repeated = 0;
 
 	for (const struct budget_name *name = b->names; name < b->names + BUDGET_NAMES; name++) {
-		names += name->hash != 0;
+		names += counts_last ? name->hash != 0 : name->count > 0;
 		repeated += name->count >= times;
 	}
 	return names > 0 && repeated >= REPEATED_SHARE * names;
@@ -76,11 +86,6 @@ static bool kernels_repeat(const struct budget *b, uint32_t times)
 bool budget_saw_whole_steps(const struct budget *b)
 {
 	return kernels_repeat(b, FEWEST_STEPS);
-}
-
-static bool is_too_dear(const struct budget *b)
-{
-	return overhead_of(&b->meter).added_ns.high > b->slowdown * LONGEST_DEBT_NS;
 }
 
 bool budget_burst_is_over(const struct budget *b, int64_t elapsed_ns)
