@@ -9,6 +9,7 @@
 
 #include "base/buf.h"
 #include "output/common/escape.h"
+#include "output/text/layout.h"
 #include "report/kernel_names.h"
 
 struct example {
@@ -25,6 +26,18 @@ static void check(void (*convert)(struct buf *, const char *), const struct exam
 		convert(&out, examples[i].in);
 		assert_string_equal(buf_text(&out), examples[i].out);
 	}
+	buf_free(&out);
+}
+
+static void a_size_is_not_wrapped_apart_from_its_unit(void **state)
+{
+	struct buf text = { 0 }, out = { 0 };
+
+	(void)state;
+	buf_printf(&text, "%0*d of 150 GB", TERM_COLUMNS - (int)strlen(" of 150"), 0);
+	term_wrap(&out, "", buf_text(&text));
+	assert_non_null(strstr(buf_text(&out), " of\n150 GB\n"));
+	buf_free(&text);
 	buf_free(&out);
 }
 
@@ -173,6 +186,7 @@ static void cells_have_exactly_their_width(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_size_is_not_wrapped_apart_from_its_unit),
 		cmocka_unit_test(short_names_keep_what_tells_kernels_apart),
 		cmocka_unit_test(whole_names_have_their_parameters),
 		cmocka_unit_test(huge_and_deep_names_stay_short),

@@ -1,6 +1,7 @@
 /* layout.c: wrapping, numbers, and the table of figures that every section uses. */
 #include "output/text/layout.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -25,6 +26,16 @@
 #define MOST_NAME_COLUMNS 240
 #define GROUP_NAME_COLUMNS 60
 
+/* The last space from which a line may wrap, or NULL. A size stays with its unit. */
+static const char *last_break(const char *at, const char *end)
+{
+	const char *space = memrchr(at, ' ', (size_t)(end + 1 - at));
+
+	if (space && space > at && isdigit((unsigned char)space[-1]) && space[1] && space[2] == 'B')
+		return memrchr(at, ' ', (size_t)(space - at));
+	return space;
+}
+
 void term_wrap(struct buf *out, const char *lead, const char *text)
 {
 	size_t indent = escape_width(lead);
@@ -36,7 +47,7 @@ void term_wrap(struct buf *out, const char *lead, const char *text)
 	buf_add_text(out, lead);
 	for (;;) {
 		const char *end = escape_skip(at, TERM_COLUMNS - indent);
-		const char *space = *end ? memrchr(at, ' ', (size_t)(end + 1 - at)) : NULL;
+		const char *space = *end ? last_break(at, end) : NULL;
 
 		end = space && space > at ? space : end;
 		buf_add(out, at, (size_t)(end - at));
