@@ -360,7 +360,7 @@ def test_a_switch_is_no_fault_of_the_program(machine):
 
 def test_a_window_that_closes_before_any_turn_says_so(machine):
     options = ["-q", "--launch-skip", "1000000"]
-    assert "closed before a turn" in record(machine, SPMV, options=options).err
+    assert "closed before its turn" in record(machine, SPMV, options=options).err
 
 
 def test_a_count_of_launches_does_not_bound_the_samples_and_says_so(machine):

@@ -410,6 +410,7 @@ void stalls_close(struct agent_stream *stream)
 		       t->went_unused
 			       ? "sampling starts only while the GPU is idle, which it never "
 				 "was; record from the program's start"
-			       : "the window closed before a turn began; record for longer");
+			       : "a process's window closed before its turn began; record for "
+				 "longer");
 	}
 }

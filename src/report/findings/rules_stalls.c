@@ -246,5 +246,5 @@ void draft_add_stalls(struct draft *d, const struct summary_row *row)
 	buf_add_char(&d->text, '.');
 	if (stall_metric_has(GLOBAL_STALLS "+" SHARED_STALLS, top->reason) &&
 	    job_find_counter(s->job, MEMORY_INSTRUCTIONS) == JOB_NONE)
-		buf_add_text(&d->text, " Recording with --stalls -m access may tell why.");
+		buf_add_text(&d->text, " Half a minute with --stalls -m access may tell why.");
 }
