@@ -6,10 +6,18 @@
 #include "report/checks/launch_reader.h"
 #include "report/each_host_row.h"
 
+/*
+ * CUPTI empties the driver's queue of events about every 0.1 s, and does not say when it was full.
+ * It then gives the first migrations and no fault. On an H200 that took at least 3,700 migrations.
+ */
+#define QUEUE_MIGRATIONS 1000
+#define PREFETCH_BYTES (1 << 20) /* a prefetch moves 2 MiB at a time, and a fault a few pages */
+
 /* A stretch in which the driver served the faults of one process on one GPU. */
 struct service {
 	int process, gpu;
 	struct span span;
+	int64_t migrations; /* not 0 if it is a row of migrations, and not of faults */
 };
 
 struct builder {
@@ -49,13 +57,16 @@ static int add_row(void *context, const struct walk_item *item, struct error *er
 	};
 	struct service service = { item->process,
 				   job_find_gpu(b->s->job, row->gpu),
-				   { item->start_ns, item->end_ns } };
+				   { item->start_ns, item->end_ns },
+				   0 };
 
 	if (row->kind < PAGING_GPU_FAULT || row->kind >= PAGING_KINDS || !is_selected(b->s, item))
 		return 0;
 	b->found = true;
 	*sums[row->kind] += (double)(row->kind <= PAGING_CPU_FAULT ? row->count : row->bytes);
-	if (row->kind != PAGING_GPU_FAULT || service.gpu == JOB_NONE)
+	if (row->kind == PAGING_TO_DEVICE && row->bytes / PREFETCH_BYTES < row->count)
+		service.migrations = MIN(row->count, QUEUE_MIGRATIONS);
+	if ((row->kind != PAGING_GPU_FAULT && service.migrations <= 0) || service.gpu == JOB_NONE)
 		return 0;
 	return vec_push(&b->services, service) < 0 ? error_no_memory(err) : 0;
 }
@@ -93,6 +104,16 @@ static void charge(struct builder *b, const struct walk_item *launch, int64_t ns
 	b->p->fault_ns = tally_sum_ns(b->p->fault_ns, ns);
 }
 
+static bool may_have_lost_events(const struct walk_item *launch, const struct service *at,
+				 const struct service *end)
+{
+	int64_t migrations = 0;
+
+	for (; at < end && at->span.from_ns < launch->end_ns && migrations < QUEUE_MIGRATIONS; at++)
+		migrations += at->span.from_ns >= launch->start_ns ? at->migrations : 0;
+	return migrations >= QUEUE_MIGRATIONS;
+}
+
 /* Launches and services both come in order of start, and no time is counted twice. */
 static int charge_kernels(struct builder *b, const struct service *at, const struct service *end,
 			  struct error *err)
@@ -107,10 +128,17 @@ static int charge_kernels(struct builder *b, const struct service *at, const str
 		if (launch_is_copy(launch->shape->kind) || launch->start_ns < query.span.from_ns)
 			continue;
 		counted_ns = MAX(counted_ns, launch->start_ns);
+		if (counted_ns < launch->end_ns && may_have_lost_events(launch, at, end)) {
+			b->p->may_lack_events = true;
+			charge(b, launch, launch->end_ns - counted_ns);
+			counted_ns = launch->end_ns;
+		}
 		for (; at < end && at->span.from_ns < launch->end_ns; at++) {
 			int64_t from_ns = MAX(at->span.from_ns, counted_ns);
 			int64_t to_ns = MIN(at->span.to_ns, launch->end_ns);
 
+			if (at->migrations)
+				continue;
 			if (from_ns < to_ns)
 				charge(b, launch, to_ns - from_ns);
 			counted_ns = MAX(counted_ns, to_ns);

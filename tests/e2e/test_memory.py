@@ -29,11 +29,26 @@ def test_faults_and_migrations_are_counted_and_charged_to_kernels(make_machine, 
         "to_host_bytes": 54 * 32768,
         "peer_bytes": 0,
         "fault_ns": sum(kernels.values()),
+        "may_lack_events": False,
     }
     text = " ".join(machine.gputap("report", "run", "--full").out.split())
     assert "Page faults: 324 on the GPU, 54 on the CPU. Migrated: 3.54 MB to the GPU" in text
     assert "of 20.0 ms in reader" in text
     assert machine.report("run", "--to", "1ns")["unified_memory"] is None
+
+
+def test_a_launch_whose_events_overflow_the_drivers_queue_counts_whole(machine):
+    """On an H200, kernels that faulted for 174 ms had fault records for 25 ms."""
+    flooding = "kernel name=flooding time=60ms faults=12000 fault-time=58ms"
+    machine.gputap("-o", "run", *PAGING, *machine.program("malloc-managed", flooding, FAULTING))
+    report = machine.report("run")
+    paging = report["unified_memory"]
+    kernels = {kernel["name"]: kernel["fault_ns"] for kernel in paging["kernels"]}
+    assert kernels == pytest.approx({"flooding": 60e6, "reader": 15e6}, rel=0.01)
+    assert paging["may_lack_events"] and paging["gpu_faults"] == 50 * 6
+    (finding,) = (f for f in report["findings"] if f["kind"] == "page_faults")
+    assert "up to 75.0 ms in all while at least 246 MB move" in finding["text"]
+    assert "lower bounds" in " ".join(machine.gputap("report", "run", "--full").out.split())
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,7 @@ static void add(void *record)
 #define PAGING(name) CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_##name
 #define FAULTS_A_PAGE 3
 #define MIGRATED_BYTES 65536
+#define QUEUE_BATCHES 3700 /* a launch with more loses the rest, and all its faults of the GPU */
 
 /* Each batch has two pages with the same times. The CPU has faulted on the data and fetched it. */
 static void add_faults(const struct launch *l)
@@ -96,7 +97,8 @@ static void add_faults(const struct launch *l)
 		  .dstId = gpu },
 	};
 
-	for (uint64_t i = 0; i < l->faults * COUNT_OF(batch); i++) {
+	for (uint64_t i = 0; i < l->faults * COUNT_OF(batch) && i < QUEUE_BATCHES * COUNT_OF(batch);
+	     i++) {
 		CUpti_ActivityUnifiedMemoryCounter3 record = batch[i % COUNT_OF(batch)];
 		uint64_t each_ns = l->fault_ns / l->faults;
 
@@ -104,6 +106,8 @@ static void add_faults(const struct launch *l)
 		record.start = cupti_time(l->work.start_ns + i / COUNT_OF(batch) * each_ns);
 		if (record.counterKind != PAGING(CPU_PAGE_FAULT_COUNT))
 			record.end = record.start + each_ns;
+		if (l->faults > QUEUE_BATCHES && record.counterKind == PAGING(GPU_PAGE_FAULT))
+			continue;
 		if (paging_counters & 1U << record.counterKind)
 			add(&record);
 	}

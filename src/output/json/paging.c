@@ -16,10 +16,10 @@ json_t *paging_json(const struct view *view)
 		json_put(&item, "fault_ns", json_integer(kernel->fault_ns));
 		json_push(&kernels, item);
 	}
-	return json_pack("{so so so so so sI so}", "gpu_faults", json_of_number(p->gpu_faults),
+	return json_pack("{so so so so so sI sb so}", "gpu_faults", json_of_number(p->gpu_faults),
 			 "cpu_faults", json_of_number(p->cpu_faults), "to_device_bytes",
 			 json_of_number(p->to_device_bytes), "to_host_bytes",
 			 json_of_number(p->to_host_bytes), "peer_bytes",
 			 json_of_number(p->peer_bytes), "fault_ns", (json_int_t)p->fault_ns,
-			 "kernels", kernels);
+			 "may_lack_events", p->may_lack_events, "kernels", kernels);
 }

@@ -26,7 +26,8 @@ void term_paging(struct term *p)
 	if (paging->peer_bytes > 0)
 		buf_printf(&text, ", %s between GPUs", units_bytes(paging->peer_bytes).text);
 	if (paging->fault_ns > 0)
-		buf_printf(&text, ". Serving faults took %s inside kernels",
+		buf_printf(&text, ". Serving faults took %s%s inside kernels",
+			   paging->may_lack_events ? "up to " : "",
 			   units_time((double)paging->fault_ns).text);
 	for (size_t i = 0; i < MIN(paging->kernels.n, MOST_KERNELS); i++) {
 		const struct paging_kernel *kernel = &paging->kernels.at[i];
@@ -36,6 +37,10 @@ void term_paging(struct term *p)
 			   units_time((double)kernel->row->tally.time_ns).text);
 		term_name(&text, p->view, kernel->row->name, kernel->row->blocks);
 	}
+	if (paging->may_lack_events)
+		buf_add_text(&text,
+			     ". The counts are lower bounds, as CUPTI drops events that come "
+			     "this fast");
 	buf_add_text(p->out, "\nUnified memory\n");
 	term_say(p->out, "  ", "%s.", buf_text(&text));
 	p->out->failed |= text.failed;

@@ -43,10 +43,16 @@ void rule_page_faults(struct draft *d, const struct report *r)
 	d->finding.row = paging->kernels.at[0].row;
 	d->finding.saving_ns = saving_ns;
 	wording_where(&d->where, d->finding.row);
-	buf_printf(&d->title, "%s page faults in unified memory",
-		   wording_count((int64_t)fmin(paging->gpu_faults, 0x1p62)).text);
-	buf_printf(&d->text, "Kernels wait %s in all while %s move to the GPU, most of all ",
+	if (paging->may_lack_events)
+		buf_add_text(&d->title, "Many");
+	else
+		buf_add_text(&d->title,
+			     wording_count((int64_t)fmin(paging->gpu_faults, 0x1p62)).text);
+	buf_add_text(&d->title, " page faults in unified memory");
+	buf_printf(&d->text, "Kernels wait %s%s in all while %s%s move to the GPU, most of all ",
+		   paging->may_lack_events ? "up to " : "",
 		   units_time((double)paging->fault_ns).text,
+		   paging->may_lack_events ? "at least " : "",
 		   units_bytes(paging->to_device_bytes + paging->peer_bytes).text);
 	wording_kernel(&d->text, r, d->finding.row->name);
 	buf_add_char(&d->text, '.');
