@@ -11,6 +11,7 @@
 /* Unpacked rows that one stream may need at once. Only chunks that all span the same time do. */
 #define MAX_HELD_ROWS (6 << 20)
 #define MAX_SPARE_CURSORS 4
+#define MAX_MOVES 16 /* for each launch, past which sorting by insertion is given up */
 #define SOURCES (SOURCE_NVML + 1)
 
 static const enum record_type walked_types[] = {
@@ -26,6 +27,11 @@ struct part {
 	enum record_type type;
 };
 
+struct shape_state {
+	int64_t memo;
+	int stream_memo, gpu;
+};
+
 struct cursor {
 	int64_t start_ns, end_ns; /* of the next row */
 	size_t order;		  /* of its part, which breaks ties */
@@ -36,8 +42,8 @@ struct cursor {
 	int64_t shift_ns;
 	int64_t from_ns; /* the query's, or the start of the kept time if that is later */
 	struct batch batch;
-	VEC(int) places; /* for each shape its GPU, or for each counter its place in the job's */
-	VEC(int64_t) memos;
+	VEC(int) places; /* of the counters, in the job's */
+	VEC(struct shape_state) shapes;
 	int gpu; /* of samples */
 };
 
@@ -55,6 +61,7 @@ struct walk {
 	VEC(struct cursor *) heap;
 	VEC(struct cursor *) spare;
 	bool top_is_used;		  /* its row is the caller's item */
+	int64_t top_leads_until_ns;	  /* its launches that start before this need no merging */
 	size_t *held_rows;		  /* for each stream */
 	struct last_sample *last_samples; /* for each GPU and source */
 	double *values;
@@ -161,6 +168,7 @@ int walk_open(struct walk **out, const struct job *job, const struct walk_query 
 		return error_no_memory(err);
 	w->job = job;
 	w->query = *query;
+	w->top_leads_until_ns = INT64_MIN;
 	w->decoder = decoder_new();
 	w->held_rows = calloc(job->streams.n + 1, sizeof(*w->held_rows));
 	w->last_samples = calloc(job->gpus.n * SOURCES + 1, sizeof(*w->last_samples));
@@ -179,7 +187,7 @@ static void free_cursor(struct cursor *c)
 {
 	batch_free(&c->batch);
 	vec_free(&c->places);
-	vec_free(&c->memos);
+	vec_free(&c->shapes);
 	free(c);
 }
 
@@ -234,6 +242,28 @@ static inline int compare_times(const void *left, const void *right)
 	return a[0] != b[0] ? COMPARE(a[0], b[0]) : COMPARE(b[1], a[1]);
 }
 
+/* Launches of several streams are recorded nearly in order. False if it gave up. */
+static bool sort_by_insertion(struct launch_record *at, size_t count)
+{
+	size_t moves = 0;
+
+	for (size_t i = 1; i < count; i++) {
+		struct launch_record launch;
+		size_t place = i;
+
+		if (at[i - 1].start_ns < at[i].start_ns)
+			continue;
+		launch = at[i];
+		for (; place > 0 && compare_times(&at[place - 1], &launch) > 0; place--)
+			at[place] = at[place - 1];
+		at[place] = launch;
+		moves += i - place;
+		if (moves > MAX_MOVES * count)
+			return false;
+	}
+	return true;
+}
+
 static void set_rows(struct cursor *c, void *rows, size_t count, size_t size)
 {
 	char *at = rows;
@@ -243,7 +273,10 @@ static void set_rows(struct cursor *c, void *rows, size_t count, size_t size)
 	c->row = at;
 	c->end = count ? at + count * size : at;
 	/* Samples stay beside their values. The walk drops any that are out of order. */
-	for (size_t i = 1; i < count && c->type != RECORD_SAMPLE; i++) {
+	if (c->type == RECORD_SAMPLE ||
+	    (c->type == RECORD_LAUNCH && sort_by_insertion(rows, count)))
+		return;
+	for (size_t i = 1; i < count; i++) {
 		if (compare_times(at + (i - 1) * size, at + i * size) > 0) {
 			qsort(at, count, size,
 			      c->type == RECORD_COLLECTIVE ? compare_starts : compare_times);
@@ -258,14 +291,14 @@ static int prepare_launches(struct walk *w, struct cursor *c)
 {
 	const struct batch *b = &c->batch;
 
-	if (vec_resize(&c->places, b->shapes.n) || vec_resize(&c->memos, b->shapes.n))
+	if (vec_resize(&c->shapes, b->shapes.n) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < b->shapes.n; i++) {
 		bool same = i > 0 && b->shapes.at[i].gpu == b->shapes.at[i - 1].gpu;
+		int gpu =
+			same ? c->shapes.at[i - 1].gpu : job_find_gpu(w->job, b->shapes.at[i].gpu);
 
-		c->places.at[i] =
-			same ? c->places.at[i - 1] : job_find_gpu(w->job, b->shapes.at[i].gpu);
-		c->memos.at[i] = -1;
+		c->shapes.at[i] = (struct shape_state){ -1, -1, gpu };
 	}
 	SET_ROWS(c, b->launches);
 	return 0;
@@ -311,8 +344,8 @@ static int prepare(struct walk *w, struct cursor *c)
 /* A stream whose launches name a GPU that it never declared cannot be placed. */
 static bool names_undeclared_gpu(const struct walk *w, const struct cursor *c)
 {
-	for (size_t i = 0; c->type == RECORD_LAUNCH && i < c->places.n; i++)
-		if (!job_stream_has_gpu(&w->job->streams.at[c->stream], c->places.at[i]))
+	for (size_t i = 0; c->type == RECORD_LAUNCH && i < c->shapes.n; i++)
+		if (!job_stream_has_gpu(&w->job->streams.at[c->stream], c->shapes.at[i].gpu))
 			return true;
 	return false;
 }
@@ -448,6 +481,21 @@ static bool take_sample(struct walk *w, const struct cursor *c, struct walk_item
 	return true;
 }
 
+static inline bool take_launch(struct walk *w, const struct cursor *c)
+{
+	const struct launch_record *launch = (const void *)c->row;
+	struct shape_state *state = &c->shapes.at[launch->shape];
+	struct walk_item *item = &w->item;
+
+	item->launch = launch;
+	item->gpu = state->gpu;
+	item->shape = &c->batch.shapes.at[launch->shape];
+	item->memo = &state->memo;
+	item->stream_memo = &state->stream_memo;
+	item->waiting_ns = 0;
+	return w->query.gpu == item->gpu || w->query.gpu == JOB_NONE;
+}
+
 /* Fills the item from the top's row; false if the query does not want that. */
 static inline bool take(struct walk *w, struct cursor *c)
 {
@@ -461,18 +509,30 @@ static inline bool take(struct walk *w, struct cursor *c)
 		return take_sample(w, c, item);
 	if (c->end_ns <= c->from_ns && c->start_ns < c->from_ns)
 		return false;
-	item->launch = (const void *)c->row; /* and so the call, range or collective */
+	if (c->type == RECORD_LAUNCH)
+		return take_launch(w, c);
+	item->call = (const void *)c->row; /* and so the range or collective */
 	item->gpu = JOB_NONE;
-	if (c->type != RECORD_LAUNCH)
-		return true;
-	item->gpu = c->places.at[item->launch->shape];
-	item->shape = &c->batch.shapes.at[item->launch->shape];
-	item->memo = &c->memos.at[item->launch->shape];
-	return w->query.gpu == JOB_NONE || w->query.gpu == item->gpu;
+	return true;
 }
 
-int walk_next(struct walk *w, const struct walk_item **item, struct error *err)
+static int64_t find_lead(const struct walk *w)
 {
+	const struct cursor *top = w->heap.at[0];
+	int64_t until_ns = w->query.span.to_ns;
+
+	if (top->type != RECORD_LAUNCH || top->start_ns < top->from_ns)
+		return INT64_MIN;
+	if (w->reached < w->parts.n)
+		until_ns = MIN(until_ns, w->parts.at[w->reached].first_ns);
+	for (size_t child = 1; child < MIN(w->heap.n, 3); child++)
+		until_ns = MIN(until_ns, w->heap.at[child]->start_ns);
+	return until_ns;
+}
+
+static __attribute__((noinline)) int merge_next(struct walk *w, struct error *err)
+{
+	w->top_leads_until_ns = INT64_MIN;
 	for (;;) {
 		if (w->top_is_used)
 			step_top(w);
@@ -489,8 +549,24 @@ int walk_next(struct walk *w, const struct walk_item **item, struct error *err)
 			return 0;
 		w->top_is_used = true;
 		if (take(w, w->heap.at[0])) {
-			*item = &w->item;
+			w->top_leads_until_ns = find_lead(w);
 			return 1;
 		}
 	}
+}
+
+/* The common case is the next launch of the same chunk. */
+int walk_next(struct walk *w, struct walk_item **item, struct error *err)
+{
+	struct cursor *c = w->top_leads_until_ns > INT64_MIN ? w->heap.at[0] : NULL;
+	const struct launch_record *next = c ? (const struct launch_record *)c->row + 1 : NULL;
+
+	*item = &w->item;
+	if (!c || (const char *)next == c->end ||
+	    next->start_ns + c->shift_ns >= w->top_leads_until_ns)
+		return merge_next(w, err);
+	c->row = (const char *)next;
+	w->item.start_ns = next->start_ns + c->shift_ns;
+	w->item.end_ns = next->end_ns + c->shift_ns;
+	return take_launch(w, c) ? 1 : merge_next(w, err);
 }

@@ -23,7 +23,7 @@ int walk_open(struct walk **out, const struct job *job, const struct walk_query 
 	      struct error *err);
 
 /* Returns 1 and sets *item, 0 at the end, or -errno. */
-int walk_next(struct walk *w, const struct walk_item **item, struct error *err);
+int walk_next(struct walk *w, struct walk_item **item, struct error *err);
 
 /* Counts the damaged chunks that this walk has passed over so far. */
 int64_t walk_damaged_chunks(const struct walk *w);

@@ -17,7 +17,9 @@ struct walk_item {
 			 * in this chunk: keep here what looking up the shape gave.
 			 */
 			int64_t *memo;
-			int64_t waiting_ns; /* set by launch_reader.h, which explains it */
+			/* These two are launch_reader.h's: another memo, and what it explains. */
+			int *stream_memo;
+			int64_t waiting_ns;
 		};
 		/*
 		 * Samples of one GPU and source never overlap: where two samplers covered the same

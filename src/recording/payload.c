@@ -65,11 +65,44 @@ static struct column take_column(struct payload_cursor *c)
 	return column;
 }
 
-/* Fills every `width`th cell. Sums wrap, as the encoder's differences did. */
+/* The caller has made sure that a byte below 0x80 follows. Returns NULL for a number too long. */
+static inline const uint8_t *take_whole_varint(const uint8_t *at, uint64_t *value)
+{
+	*value = *at++;
+	if (*value < 0x80)
+		return at;
+	*value += ((uint64_t)*at - 1) << 7;
+	for (int shift = 14; *at++ >= 0x80; shift += 7) {
+		if (shift >= 64)
+			return NULL;
+		*value += ((uint64_t)*at - 1) << shift;
+	}
+	return at;
+}
+
+/* Inlined, so that each coding has a loop of its own. Sums wrap, as the encoder's differences did.
+ */
+static inline __attribute__((always_inline)) bool
+read_coded(const struct column *column, uint64_t coding, uint64_t *cell, size_t rows, size_t width)
+{
+	const uint8_t *at = column->data.at, *end = column->data.end;
+	uint64_t unit = UINT64_C(1) << column->shift, above = 0, zigzag;
+
+	for (; rows > 0 && at < end; rows--, cell += width) {
+		at = take_whole_varint(at, &zigzag);
+		if (!at)
+			return false;
+		*cell = above = ((zigzag >> 1) ^ (0 - (zigzag & 1))) * unit +
+				(coding == CODING_DELTA	   ? above
+				 : coding == CODING_OFFSET ? cell[-1]
+							   : 0);
+	}
+	return rows == 0 && at == end;
+}
+
+/* Fills every `width`th cell. */
 static bool read_cells(struct column column, uint64_t *cell, size_t rows, size_t width)
 {
-	uint64_t above = 0;
-
 	if (column.data.bad || column.coding > CODING_OFFSET)
 		return false;
 	if (column.data.at == column.data.end) {
@@ -77,17 +110,13 @@ static bool read_cells(struct column column, uint64_t *cell, size_t rows, size_t
 			*cell = column.coding == CODING_OFFSET ? cell[-1] : 0;
 		return true;
 	}
-	for (size_t i = 0; i < rows; i++, cell += width) {
-		uint64_t zigzag = take_varint(&column.data);
-		uint64_t value = ((zigzag >> 1) ^ (0 - (zigzag & 1))) << column.shift;
-
-		if (column.coding == CODING_DELTA)
-			value += above;
-		else if (column.coding == CODING_OFFSET)
-			value += cell[-1];
-		*cell = above = value;
-	}
-	return !column.data.bad && column.data.at == column.data.end;
+	if (column.data.end[-1] >= 0x80)
+		return false;
+	if (column.coding == CODING_DELTA)
+		return read_coded(&column, CODING_DELTA, cell, rows, width);
+	if (column.coding == CODING_OFFSET)
+		return read_coded(&column, CODING_OFFSET, cell, rows, width);
+	return read_coded(&column, CODING_VALUE, cell, rows, width);
 }
 
 static int parse_strings(struct payload_parser *p, struct payload_cursor c)

@@ -85,24 +85,25 @@ static bool check_times(const struct schema *schema, const struct rows *rows, in
 	size_t width = strlen(schema->columns);
 	const int64_t *cells = (const int64_t *)rows->at;
 	int64_t first = INT64_MAX, last = 0;
-	bool ordered = true;
 
 	for (size_t column = 0; column < width; column++) {
-		bool is_end = schema->columns[column] == 'e';
+		/* An end follows its start. */
+		size_t to_end = schema->columns[column + 1] == 'e';
 
-		if (!is_end && schema->columns[column] != 't')
+		if (schema->columns[column] != 't')
 			continue;
 		for (size_t i = column; i < rows->n * width; i += width) {
+			if (cells[i + to_end] < cells[i])
+				return false;
 			first = MIN(first, cells[i]);
-			last = MAX(last, cells[i]);
-			ordered &= !is_end || cells[i] >= cells[i - 1];
+			last = MAX(last, cells[i + to_end]);
 		}
 	}
 	if (schema->timeline) {
 		*first_ns = MIN(*first_ns, first);
 		*last_ns = MAX(*last_ns, last);
 	}
-	return ordered && first >= 0 && last <= RECORD_MAX_TIME_NS;
+	return first >= 0 && last <= RECORD_MAX_TIME_NS;
 }
 
 static bool check_references(const struct batch *b)

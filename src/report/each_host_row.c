@@ -8,7 +8,7 @@ int each_host_row(const struct job *job, struct host_row_query query,
 		  void *context, struct error *err)
 {
 	struct walk_query rows = { query.types, query.span, JOB_NONE, query.process };
-	const struct walk_item *row;
+	struct walk_item *row;
 	struct walk *w = NULL;
 	int rc;
 

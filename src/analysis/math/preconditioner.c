@@ -106,11 +106,30 @@ void preconditioner_free(struct preconditioner *c)
 	free(c->factor);
 }
 
+/* Four sums, as an addition would otherwise wait for the one before. */
+static inline __attribute__((always_inline)) void
+subtract_products(simd_floats *from, const simd_floats *a, const simd_floats *b, size_t n)
+{
+	simd_floats s0 = { 0 }, s1 = { 0 }, s2 = { 0 }, s3 = { 0 };
+	size_t k = 0;
+
+	for (; k + 4 <= n; k += 4) {
+		s0 += a[k] * b[k];
+		s1 += a[k + 1] * b[k + 1];
+		s2 += a[k + 2] * b[k + 2];
+		s3 += a[k + 3] * b[k + 3];
+	}
+	for (; k < n; k++)
+		s0 += a[k] * b[k];
+	*from -= (s0 + s1) + (s2 + s3);
+}
+
 /* An unknown that is held gets 0 for 1 / D, which takes it out of all later rows. */
 WIDE void preconditioner_factor(struct preconditioner *c, const struct problem *p,
 				const simd_floats *movable)
 {
-	simd_floats unscaled[BLOCK_UNKNOWNS]; /* the row of L D */
+	simd_floats unscaled[BLOCK_UNKNOWNS]
+		__attribute__((aligned(sizeof(simd_floats)))); /* the row of L D */
 
 	for (size_t a = 0; a < c->n; a++) {
 		simd_floats *row = c->factor + row_start(a), pull = p->unknowns[c->members[a]].pull;
@@ -119,18 +138,12 @@ WIDE void preconditioner_factor(struct preconditioner *c, const struct problem *
 
 		for (size_t b = 0; b < a; b++) {
 			const simd_floats *other = c->factor + row_start(b);
-			simd_floats even = { 0 }, odd = { 0 };
-			size_t k = 0;
+			simd_floats sum = (simd_floats){ 0 } + product(c, a, b);
 
-			for (; k + 1 < b; k += 2) {
-				even += unscaled[k] * other[k];
-				odd += unscaled[k + 1] * other[k + 1];
-			}
-			if (k < b)
-				even += unscaled[k] * other[k];
-			unscaled[b] = product(c, a, b) - (even + odd);
-			row[b] = unscaled[b] * other[b];
-			pivot -= unscaled[b] * row[b];
+			subtract_products(&sum, unscaled, other, b);
+			unscaled[b] = sum;
+			row[b] = sum * other[b];
+			pivot -= sum * row[b];
 		}
 		for (int l = 0; l < SIMD_WIDTH; l++)
 			row[a][l] = movable[c->members[a]][l] > 0
@@ -142,25 +155,21 @@ WIDE void preconditioner_factor(struct preconditioner *c, const struct problem *
 WIDE void preconditioner_apply(const struct preconditioner *c, const simd_floats *movable,
 			       const simd_floats *in, simd_floats *out)
 {
-	simd_floats z[BLOCK_UNKNOWNS];
+	simd_floats z[BLOCK_UNKNOWNS] __attribute__((aligned(sizeof(simd_floats))));
 
 	for (size_t j = 0; j < c->n_unknowns; j++)
 		out[j] = in[j] * movable[j];
 	for (size_t a = 0; a < c->n; a++) {
-		const simd_floats *row = c->factor + row_start(a);
-		simd_floats sum = in[c->members[a]];
-
-		for (size_t b = 0; b < a; b++)
-			sum -= row[b] * z[b];
-		z[a] = sum;
+		z[a] = in[c->members[a]];
+		subtract_products(&z[a], c->factor + row_start(a), z, a);
 	}
 	for (size_t a = 0; a < c->n; a++)
 		z[a] *= c->factor[row_start(a) + a];
 	for (size_t a = c->n; a-- > 0;) {
 		const simd_floats *row = c->factor + row_start(a);
+		simd_floats solved = out[c->members[a]] = z[a];
 
-		out[c->members[a]] = z[a];
 		for (size_t b = 0; b < a; b++)
-			z[b] -= row[b] * z[a];
+			z[b] -= row[b] * solved;
 	}
 }

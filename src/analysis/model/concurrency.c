@@ -15,7 +15,8 @@
 #define LONG_PAUSE_NS 1000000000
 
 struct active_launch {
-	struct timeline_launch launch;
+	struct partner as_partner;
+	uint32_t process;
 	uint64_t number;
 };
 
@@ -74,8 +75,8 @@ static int refill(struct concurrency *c, struct error *err)
 	return 0;
 }
 
-static void init_running(struct concurrency *c, struct running_launch *f,
-			 const struct timeline_launch *launch)
+static inline void init_running(struct concurrency *c, struct running_launch *f,
+				const struct timeline_launch *launch)
 {
 	f->launch = *launch;
 	f->ns = f->known_ns = MAX(launch->end_ns - launch->start_ns, 1);
@@ -88,18 +89,29 @@ static void init_running(struct concurrency *c, struct running_launch *f,
 	c->previous_until_ns = launch->end_ns + LONG_PAUSE_NS;
 }
 
-static int add_partner(struct concurrency *c, struct running_launch *f,
-		       const struct timeline_launch *other, bool later)
+static inline int add_partner(struct concurrency *c, struct running_launch *f,
+			      const struct active_launch *other, bool later)
 {
+	struct partner *added;
+
+	if (vec_reserve(&f->partners, f->partners.n + 1) < 0)
+		return -ENOMEM;
 	c->waiting_partners++;
-	return vec_push(&f->partners,
-			(struct partner){ other->start_ns, other->end_ns, other->name, other->row,
-					  other->process != f->launch.process, later,
-					  other->group != NO_GROUP });
+	added = &f->partners.at[f->partners.n++];
+	*added = other->as_partner;
+	added->foreign = other->process != f->launch.process;
+	added->later = later;
+	c->saw_foreign |= added->foreign;
+	return 0;
 }
 
 static int admit(struct concurrency *c, const struct timeline_launch *launch)
 {
+	struct active_launch own = { .as_partner = { launch->start_ns, launch->end_ns, launch->name,
+						     launch->row,
+						     .grouped = launch->group != NO_GROUP },
+				     .process = launch->process,
+				     .number = c->tail };
 	struct running_launch *f;
 	size_t kept = 0;
 	int rc = 0;
@@ -113,16 +125,16 @@ static int admit(struct concurrency *c, const struct timeline_launch *launch)
 	if (launch->end_ns == launch->start_ns)
 		return 0;
 	vec_each (r, &c->running) {
-		if (r->launch.end_ns <= launch->start_ns)
+		if (r->as_partner.end_ns <= launch->start_ns)
 			continue;
-		rc |= add_partner(c, f, &r->launch, false);
+		rc |= add_partner(c, f, r, false);
 		if (r->number >= c->head)
-			rc |= add_partner(c, place(c, r->number), launch, true);
+			rc |= add_partner(c, place(c, r->number), &own, true);
 		c->running.at[kept++] = *r;
 	}
 	c->running.n = kept;
 	if (kept < MAX_RUNNING)
-		rc |= vec_push(&c->running, (struct active_launch){ *launch, c->tail - 1 });
+		rc |= vec_push(&c->running, own);
 	return rc;
 }
 
@@ -150,21 +162,31 @@ static struct running_launch *release(struct concurrency *c, int64_t known_until
 		f->known_ns = MAX(known_until_ns - f->launch.start_ns, 1);
 	c->waiting_partners -= f->partners.n;
 	f->beside_ns = time_overlapped(f, false);
-	f->sliced_ns = time_overlapped(f, true);
+	f->sliced_ns = c->saw_foreign ? time_overlapped(f, true) : 0;
 	return f;
 }
 
 /* The common case: nothing waits, nothing runs, and the launch after this one starts later. */
-static bool next_is_lone(struct concurrency *c)
+static inline bool next_is_lone(struct concurrency *c)
 {
 	if (c->head != c->tail || c->end - c->next < 2 || c->next[1].start_ns < c->next->end_ns)
 		return false;
-	while (c->running.n && c->running.at[c->running.n - 1].launch.end_ns <= c->next->start_ns)
+	while (c->running.n &&
+	       c->running.at[c->running.n - 1].as_partner.end_ns <= c->next->start_ns)
 		c->running.n--;
 	return c->running.n == 0;
 }
 
-int concurrency_next(struct concurrency *c, struct running_launch **out, struct error *err)
+static inline int take_lone(struct concurrency *c, struct running_launch **out)
+{
+	init_running(c, &c->lone, c->next++);
+	*out = &c->lone;
+	return 0;
+}
+
+/* Not inlined, so that the common case saves no registers. */
+static __attribute__((noinline)) int take_any(struct concurrency *c, struct running_launch **out,
+					      struct error *err)
 {
 	while (!next_is_lone(c)) {
 		int rc = c->next == c->end && !c->drained ? refill(c, err) : 0;
@@ -186,7 +208,10 @@ int concurrency_next(struct concurrency *c, struct running_launch **out, struct 
 		if (admit(c, c->next++) < 0)
 			return error_no_memory(err);
 	}
-	init_running(c, &c->lone, c->next++);
-	*out = &c->lone;
-	return 0;
+	return take_lone(c, out);
+}
+
+int concurrency_next(struct concurrency *c, struct running_launch **out, struct error *err)
+{
+	return next_is_lone(c) ? take_lone(c, out) : take_any(c, out, err);
 }

@@ -33,7 +33,7 @@ struct running_launch {
 struct concurrency {
 	const struct timeline *timeline;
 	const struct timeline_launch *next, *end; /* what is left of the timeline's batch */
-	bool drained;
+	bool drained, saw_foreign;
 	int64_t last_start_ns;
 	uint32_t previous_row;
 	int64_t previous_until_ns; /* a later launch has no previous row */

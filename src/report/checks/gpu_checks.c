@@ -30,7 +30,7 @@ int gpu_checks_open(struct gpu_checks **out, const struct gpu_checks_request *re
 		    struct error *err)
 {
 	struct gpu_checks *c = calloc(1, sizeof(*c));
-	const struct walk_item *sample;
+	struct walk_item *sample;
 	struct walk *w = NULL;
 	int rc;
 
@@ -85,7 +85,7 @@ int gpu_checks_finish(struct gpu_checks *c)
 
 int gpu_checks_read_launches(struct gpu_checks *c, struct error *err)
 {
-	const struct walk_item *launch;
+	struct walk_item *launch;
 	struct walk *w = NULL;
 	int rc = open_walk(&w, c->job, c->read_span, RECORD_LAUNCH, c->gpu, err);
 
@@ -156,7 +156,7 @@ static uint32_t flags_of(const struct gpu_checks *c, const struct walk_item *sam
 int sample_reader_next(struct sample_reader *r, const struct checked_sample **sample,
 		       struct error *err)
 {
-	const struct walk_item *item;
+	struct walk_item *item;
 	const struct gpu_checks *c;
 	int rc = walk_next(r->walk, &item, err);
 

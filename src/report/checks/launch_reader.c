@@ -1,5 +1,7 @@
 #include "report/checks/launch_reader.h"
 
+#include <limits.h>
+
 #include "base/error.h"
 #include "base/intern.h"
 #include "job/walk.h"
@@ -10,6 +12,8 @@
 /* Kernels that start closer together did not start one another, which takes 1.2 us. */
 #define SHORTEST_TRIGGER_NS 250
 #define FIRST_COMPUTE_MAJOR_THAT_WAITS 9
+
+#define NEVER_WAITS INT_MAX /* in place of a stream's number */
 
 struct stream_key {
 	int64_t process, gpu, context, stream;
@@ -22,10 +26,8 @@ struct launch_reader {
 	struct span between; /* the starts of the last two launches */
 	struct spans untraced;
 	int64_t known_damage; /* the walk's damaged chunks when `untraced` was found; -1 before */
-	struct walk_item launch;
 	struct intern streams;
 	VEC(struct span) latest; /* for each of `streams`: its kernel with the latest end */
-	int last_stream;
 };
 
 int launch_reader_open(struct launch_reader **out, const struct job *job, struct launch_query query,
@@ -49,26 +51,6 @@ int launch_reader_open(struct launch_reader **out, const struct job *job, struct
 	return rc;
 }
 
-/* Returns the stream's number among `streams`, or -ENOMEM. */
-static int find_stream(struct launch_reader *r, const struct walk_item *launch)
-{
-	struct stream_key key = { launch->process, launch->gpu, launch->shape->context,
-				  launch->shape->stream };
-	int number = r->last_stream;
-	const struct stream_key *last =
-		r->latest.n ? intern_key(&r->streams, (size_t)number) : NULL;
-
-	if (last && last->stream == key.stream && last->context == key.context &&
-	    last->process == key.process && last->gpu == key.gpu)
-		return number;
-	number = intern_add(&r->streams, &key, sizeof(key));
-	if (number < 0 || ((size_t)number == r->latest.n &&
-			   vec_push(&r->latest, (struct span){ INT64_MIN, INT64_MIN }) < 0))
-		return -ENOMEM;
-	r->last_stream = number;
-	return number;
-}
-
 /* CUPTI numbers no stream 0, so there an import does not know the stream. */
 static bool may_wait(const struct job *job, const struct walk_item *launch)
 {
@@ -78,46 +60,48 @@ static bool may_wait(const struct job *job, const struct walk_item *launch)
 	       (major == 0 || major >= FIRST_COMPUTE_MAJOR_THAT_WAITS);
 }
 
-/*
- * Returns how long it waited, or -ENOMEM. A kernel that ends before the earlier one did not wait
- * for it: the two ran side by side.
- */
-static int64_t find_waiting(struct launch_reader *r, const struct walk_item *launch)
+/* Returns the stream's number among `streams`, NEVER_WAITS or -ENOMEM. */
+static __attribute__((noinline)) int find_stream(struct launch_reader *r,
+						 const struct walk_item *launch)
 {
-	int64_t waiting_ns = 0;
-	struct span *latest;
-	int stream;
+	struct stream_key key = { launch->process, launch->gpu, launch->shape->context,
+				  launch->shape->stream };
+	int number;
 
 	if (!may_wait(r->job, launch))
-		return 0;
-	stream = find_stream(r, launch);
-	if (stream < 0)
-		return stream;
-	latest = &r->latest.at[stream];
+		return NEVER_WAITS;
+	number = intern_add(&r->streams, &key, sizeof(key));
+	if (number < 0 || ((size_t)number == r->latest.n &&
+			   vec_push(&r->latest, (struct span){ INT64_MIN, INT64_MIN }) < 0))
+		return -ENOMEM;
+	return number;
+}
+
+/* A kernel that ends before the earlier one did not wait for it: the two ran side by side. */
+static void find_waiting(struct span *latest, struct walk_item *launch)
+{
 	if (launch->end_ns <= latest->to_ns)
-		return 0;
+		return;
 	if (latest->to_ns >= launch->start_ns + SHORTEST_WAIT_NS &&
 	    latest->from_ns <= launch->start_ns - SHORTEST_TRIGGER_NS)
-		waiting_ns = latest->to_ns - launch->start_ns;
+		launch->waiting_ns = latest->to_ns - launch->start_ns;
 	*latest = (struct span){ launch->start_ns, launch->end_ns };
-	return waiting_ns;
 }
 
 int launch_reader_next(struct launch_reader *r, const struct walk_item **launch, struct error *err)
 {
-	int rc = walk_next(r->walk, launch, err);
-	int64_t waiting_ns;
+	struct walk_item *item;
+	int rc = walk_next(r->walk, &item, err);
 
 	if (rc <= 0)
 		return rc;
-	r->between = (struct span){ r->between.to_ns, (*launch)->start_ns };
-	waiting_ns = find_waiting(r, *launch);
-	if (waiting_ns > 0) {
-		r->launch = **launch;
-		r->launch.waiting_ns = waiting_ns;
-		*launch = &r->launch;
-	}
-	return waiting_ns < 0 ? error_no_memory(err) : 1;
+	*launch = item;
+	r->between = (struct span){ r->between.to_ns, item->start_ns };
+	if (*item->stream_memo < 0 && (*item->stream_memo = find_stream(r, item)) < 0)
+		return error_no_memory(err);
+	if (*item->stream_memo != NEVER_WAITS)
+		find_waiting(&r->latest.at[*item->stream_memo], item);
+	return 1;
 }
 
 /*
