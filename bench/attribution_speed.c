@@ -132,7 +132,7 @@ int main(int argc, char **argv)
 	static struct source s;
 	uint64_t *numbers[] = { &s.launches, &s.kernels, &s.counters, &s.streams };
 	struct counter_record counters[MAX_COUNTERS];
-	struct timeline timeline = { &s, rewind_source, next_launches, next_samples };
+	struct timeline timeline = { &s, rewind_source, next_launches, next_samples, NULL };
 	struct fit fit;
 	struct attribution result;
 	struct error err;

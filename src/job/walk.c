@@ -21,7 +21,7 @@ static const enum record_type walked_types[] = {
 
 /* The rows of one type in one chunk. */
 struct part {
-	int64_t first_ns;
+	int64_t first_ns, last_ns;
 	int stream;
 	uint32_t chunk;
 	enum record_type type;
@@ -120,11 +120,11 @@ static int list_parts(struct walk *w, int index, enum record_type type)
 
 	for (size_t i = 0; i < stream->reader->chunks.n; i++) {
 		const struct chunk_info *chunk = &stream->reader->chunks.at[i];
-		struct part part = { chunk->first_ns + shift_ns, index, (uint32_t)i, type };
+		struct part part = { chunk->first_ns + shift_ns, chunk->last_ns + shift_ns, index,
+				     (uint32_t)i, type };
 
 		if ((chunk->types & RECORD_BIT(type)) && part.first_ns < w->query.span.to_ns &&
-		    chunk->last_ns + shift_ns >= w->query.span.from_ns &&
-		    vec_push(&w->parts, part) < 0)
+		    part.last_ns >= w->query.span.from_ns && vec_push(&w->parts, part) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -212,6 +212,14 @@ void walk_close(struct walk *w)
 int64_t walk_damaged_chunks(const struct walk *w)
 {
 	return w->damaged_chunks;
+}
+
+void walk_skip(struct walk *w, int64_t from_ns)
+{
+	w->query.span.from_ns = MAX(w->query.span.from_ns, from_ns);
+	w->top_leads_until_ns = INT64_MIN;
+	vec_each (c, &w->heap)
+		(*c)->from_ns = MAX((*c)->from_ns, from_ns);
 }
 
 static void retire(struct walk *w, struct cursor *c)
@@ -420,13 +428,17 @@ static int unpack(struct walk *w, const struct part *part, struct cursor *c, str
 
 static int reach_next_part(struct walk *w, struct error *err)
 {
-	struct cursor *c = w->spare.n ? w->spare.at[--w->spare.n] : calloc(1, sizeof(*c));
+	const struct part *part = &w->parts.at[w->reached++];
+	struct cursor *c;
 	int rc;
 
+	if (part->last_ns < w->query.span.from_ns)
+		return 0;
+	c = w->spare.n ? w->spare.at[--w->spare.n] : calloc(1, sizeof(*c));
 	if (!c)
 		return error_no_memory(err);
 	c->order = w->reached;
-	rc = unpack(w, &w->parts.at[w->reached++], c, err);
+	rc = unpack(w, part, c, err);
 	if (rc > 0) {
 		read_times(c);
 		if (push(w, c) == 0)
@@ -441,7 +453,10 @@ static inline void step_top(struct walk *w)
 {
 	struct cursor *c = w->heap.at[0];
 
-	c->row += c->row_size;
+	do
+		c->row += c->row_size;
+	while (c->type == RECORD_LAUNCH && c->row < c->end &&
+	       ((const struct launch_record *)c->row)->end_ns + c->shift_ns < c->from_ns);
 	if (c->row < c->end) {
 		read_times(c);
 	} else {
@@ -558,12 +573,15 @@ static __attribute__((noinline)) int merge_next(struct walk *w, struct error *er
 /* The common case is the next launch of the same chunk. */
 int walk_next(struct walk *w, struct walk_item **item, struct error *err)
 {
-	struct cursor *c = w->top_leads_until_ns > INT64_MIN ? w->heap.at[0] : NULL;
-	const struct launch_record *next = c ? (const struct launch_record *)c->row + 1 : NULL;
+	const struct launch_record *next;
+	struct cursor *c;
 
 	*item = &w->item;
-	if (!c || (const char *)next == c->end ||
-	    next->start_ns + c->shift_ns >= w->top_leads_until_ns)
+	if (w->top_leads_until_ns == INT64_MIN)
+		return merge_next(w, err);
+	c = w->heap.at[0];
+	next = (const struct launch_record *)c->row + 1;
+	if ((const char *)next == c->end || next->start_ns + c->shift_ns >= w->top_leads_until_ns)
 		return merge_next(w, err);
 	c->row = (const char *)next;
 	w->item.start_ns = next->start_ns + c->shift_ns;

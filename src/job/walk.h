@@ -25,6 +25,9 @@ int walk_open(struct walk **out, const struct job *job, const struct walk_query 
 /* Returns 1 and sets *item, 0 at the end, or -errno. */
 int walk_next(struct walk *w, struct walk_item **item, struct error *err);
 
+/* Moves the start of the query's span forward. Chunks that end before it are never unpacked. */
+void walk_skip(struct walk *w, int64_t from_ns);
+
 /* Counts the damaged chunks that this walk has passed over so far. */
 int64_t walk_damaged_chunks(const struct walk *w);
 void walk_close(struct walk *w); /* accepts NULL */

@@ -1,6 +1,7 @@
 #include "report/each_sample.h"
 
 #include "base/error.h"
+#include "report/per_gpu/gpu_fit.h"
 #include "report/per_gpu/segments.h"
 #include "report/summary.h"
 
@@ -12,9 +13,19 @@ struct sample_visit {
 	void *context;
 };
 
-static struct gpu_checks *kept_checks(const struct sample_visit *v, int gpu)
+/* Those of the segment that holds the time, if the summary has kept them. */
+static const struct gpu_checks *kept_checks(const struct sample_visit *v, int gpu, int64_t time_ns)
 {
-	return v->summary ? v->summary->gpus.at[gpu].checks : NULL;
+	const struct summary_gpu *kept = v->summary ? &v->summary->gpus.at[gpu] : NULL;
+
+	for (size_t i = 0; kept && kept->fits && i < kept->fits->list.n; i++) {
+		const struct gpu_fit *fit = kept->fits->list.at[i];
+
+		if (fit && fit->checks->span.from_ns <= time_ns &&
+		    time_ns < fit->checks->span.to_ns)
+			return fit->checks;
+	}
+	return kept ? kept->checks : NULL;
 }
 
 /* Checks the segment that holds `from_ns` just as a report does, so that the verdicts agree. */
@@ -62,30 +73,32 @@ static int visit_part(const struct sample_visit *v, const struct gpu_checks *con
 /* Goes through the span in parts, each of which lies within one segment of every GPU. */
 static int visit_gpus(const struct sample_visit *v, int first, size_t count, struct error *err)
 {
-	VEC(struct gpu_checks *) checks = { 0 };
-	int rc = vec_resize(&checks, count) < 0 ? error_no_memory(err) : 0;
+	VEC(const struct gpu_checks *) checks = { 0 };
+	VEC(struct gpu_checks *) own = { 0 };
+	int rc = vec_resize(&checks, count) < 0 || vec_resize(&own, count) < 0
+			 ? error_no_memory(err)
+			 : 0;
 	struct span part = v->span;
 
-	for (size_t i = 0; i < checks.n; i++)
-		checks.at[i] = kept_checks(v, first + (int)i);
 	while (rc == 0 && count > 0 && part.from_ns < part.to_ns) {
 		for (size_t i = 0; i < count && rc == 0; i++) {
-			if (kept_checks(v, first + (int)i))
-				continue;
 			if (!checks.at[i] || checks.at[i]->span.to_ns <= part.from_ns)
-				rc = check_segment(&checks.at[i], v, first + (int)i, part.from_ns,
+				checks.at[i] = kept_checks(v, first + (int)i, part.from_ns);
+			if (!checks.at[i]) {
+				rc = check_segment(&own.at[i], v, first + (int)i, part.from_ns,
 						   err);
+				checks.at[i] = own.at[i];
+			}
 			if (rc == 0)
 				part.to_ns = MIN(part.to_ns, checks.at[i]->span.to_ns);
 		}
 		if (rc == 0)
-			rc = visit_part(v, (const struct gpu_checks *const *)checks.at, count, part,
-					err);
+			rc = visit_part(v, checks.at, count, part, err);
 		part = (struct span){ part.to_ns, v->span.to_ns };
 	}
-	for (size_t i = 0; i < checks.n; i++)
-		if (checks.at[i] != kept_checks(v, first + (int)i))
-			gpu_checks_free(checks.at[i]);
+	vec_each (made, &own)
+		gpu_checks_free(*made);
+	vec_free(&own);
 	vec_free(&checks);
 	return rc;
 }

@@ -283,9 +283,20 @@ static int next_samples(void *context, const struct timeline_sample **at, size_t
 	return 0;
 }
 
+static void skip_launches(void *context, int64_t before_ns)
+{
+	struct sim *s = context;
+
+	while (s->next_launch < s->launches.n &&
+	       s->launches.at[s->next_launch].start_ns < before_ns) {
+		s->next_launch++;
+		s->skipped_launches++;
+	}
+}
+
 int sim_attribute(struct sim *s, struct error *err)
 {
-	struct timeline timeline = { s, rewind_sim, next_launches, next_samples };
+	struct timeline timeline = { s, rewind_sim, next_launches, next_samples, skip_launches };
 	int rc;
 
 	attribution_free(&s->result);

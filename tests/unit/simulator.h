@@ -58,7 +58,7 @@ struct sim {
 	struct attribution_setup setup;
 	struct attribution result;
 	size_t first_launch; /* earlier ones are left out */
-	size_t batch, next_launch, next_sample, passes;
+	size_t batch, next_launch, next_sample, passes, skipped_launches;
 };
 
 double sim_random(uint64_t *seed, double low, double high);

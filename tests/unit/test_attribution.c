@@ -149,6 +149,29 @@ static void kernels_in_lockstep_are_inseparable(void **state)
 	sim_free(&s);
 }
 
+static void lockstep_is_judged_from_a_sample_of_many_launches(void **state)
+{
+	(void)state;
+	for (size_t locked = 0; locked < 2; locked++) {
+		struct sim s = { .n_kernels = 2,
+				 .interval_ns = 1000 * US,
+				 .length_ns = 3000 * MS,
+				 .jitter = 0.01,
+				 .lockstep = locked,
+				 .kernels = {
+					 { .ns = 37 * US, .read = 50 * MB, .pause_ns = 20 * US },
+					 { .stream = 1,
+					   .ns = 30 * US,
+					   .read = 13 * MB,
+					   .pause_ns = 20 * US } } };
+
+		sim_play(&s);
+		attribute(&s);
+		assert_int_equal(s.fit.inseparable.sets.n, locked);
+		sim_free(&s);
+	}
+}
+
 static void kernels_that_no_edge_parts_are_inseparable(void **state)
 {
 	struct sim s = { .n_kernels = 2,
@@ -465,6 +488,7 @@ int main(void)
 		cmocka_unit_test(few_blocks_do_not_get_the_next_kernels_first_reads),
 		cmocka_unit_test(a_kernel_alone_in_its_samples_is_measured),
 		cmocka_unit_test(kernels_in_lockstep_are_inseparable),
+		cmocka_unit_test(lockstep_is_judged_from_a_sample_of_many_launches),
 		cmocka_unit_test(kernels_that_no_edge_parts_are_inseparable),
 		cmocka_unit_test(the_overlap_view_shows_an_eviction),
 		cmocka_unit_test(two_processes_take_turns_and_are_no_partners),

@@ -281,14 +281,16 @@ static void a_long_run_is_fitted_on_an_excerpt(void **state)
 {
 	struct sim s = { .n_kernels = 2,
 			 .interval_ns = 20000,
-			 .length_ns = 4000000000,
+			 .length_ns = 8000000000,
 			 .kernels = { { .ns = 9000, .read = 20e6 },
 				      { .ns = 14000, .read = 2e6, .pause_ns = 3000 } } };
 	const uint32_t rare = 2;
+	struct buf skipping, reading;
 
 	(void)state;
 	sim_play(&s);
 	s.fit_setup.n_counters = 1;
+	s.batch = 1;
 	for (size_t i = s.launches.n - 400; i < s.launches.n - 360; i++) {
 		struct timeline_launch *l = &s.launches.at[i];
 
@@ -298,6 +300,17 @@ static void a_long_run_is_fitted_on_an_excerpt(void **state)
 	attribute(&s);
 	assert_true(fabs(tally_per_launch(&s.result.groups.at[0], SIM_READ).value - 20e6) < 1e6);
 	assert_true(fabs(tally_per_launch(&s.result.groups.at[rare], SIM_READ).value - 20e6) < 1e6);
+	assert_true(s.skipped_launches > s.launches.n / 10);
+
+	/* A timeline that has given all its launches already cannot skip any. */
+	skipping = packed_groups(&s);
+	s.batch = s.launches.n;
+	attribute(&s);
+	reading = packed_groups(&s);
+	assert_int_equal(skipping.n, reading.n);
+	assert_memory_equal(skipping.at, reading.at, skipping.n);
+	buf_free(&skipping);
+	buf_free(&reading);
 	sim_free(&s);
 }
 

@@ -452,7 +452,7 @@ static void a_stream_cut_or_changed_anywhere_gives_no_wrong_figure(void **state)
 static void a_walk_is_in_order_whatever_the_chunks(void **state)
 {
 	struct walk_query query = WALK_ALL(RECORD_BIT(RECORD_LAUNCH));
-	const struct walk_item *item;
+	struct walk_item *item;
 	int64_t previous_ns = 0, count = 0;
 	uint32_t random = 1;
 	struct walk *w;
@@ -473,6 +473,30 @@ static void a_walk_is_in_order_whatever_the_chunks(void **state)
 		previous_ns = item->start_ns;
 	}
 	assert_int_equal(count, 3000);
+	walk_close(w);
+}
+
+static void a_walk_skips_only_the_launches_that_have_ended(void **state)
+{
+	struct walk_query query = WALK_ALL(RECORD_BIT(RECORD_LAUNCH));
+	const int64_t expected[] = { 0, 20, 120, 175, 176 };
+	struct walk_item *item;
+	struct walk *w;
+
+	(void)state;
+	begin(ROLE_AGENT, 10, 0);
+	for (int i = 0; i < 200; i++) {
+		launch("k", at(i), at(i % 100 == 20 ? 300 : i) + 1, i);
+		if (i % 50 == 49)
+			put();
+	}
+	assert_int_equal(job_load(&t.job, (char *[]){ t.folder, t.job_folder }, 2, NULL), 0);
+	assert_int_equal(walk_open(&w, t.job, &query, NULL), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+		assert_int_equal(walk_next(w, &item, NULL), 1);
+		assert_int_equal(item->launch->correlation, expected[i]);
+		walk_skip(w, at(175));
+	}
 	walk_close(w);
 }
 
@@ -583,6 +607,7 @@ int main(void)
 		TEST(missing_ranks_are_named),
 		TEST(a_stream_cut_or_changed_anywhere_gives_no_wrong_figure),
 		TEST(a_walk_is_in_order_whatever_the_chunks),
+		TEST(a_walk_skips_only_the_launches_that_have_ended),
 		TEST(a_launch_that_outlasts_many_keeps_its_details),
 	};
 

@@ -72,4 +72,6 @@ struct timeline {
 			     struct error *err);
 	int (*next_samples)(void *context, const struct timeline_sample **at, size_t *n,
 			    struct error *err);
+	/* May be NULL. The rest of this pass needs no launch that starts before the time. */
+	void (*skip_launches)(void *context, int64_t before_ns);
 };

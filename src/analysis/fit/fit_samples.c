@@ -11,6 +11,7 @@
 #define SAMPLE_ENTRIES 4    /* what a sample costs the solver, beyond its entries */
 #define STRETCH 32	    /* samples that are kept or dropped together */
 #define RARE_SAMPLES 8	    /* a class is rare until it has this many */
+#define SKIPPING_MASK 3 /* once only one stretch in four is kept, the others are not even read */
 #define IDLE_SAMPLES 255
 #define LEAST_IDLE_SAMPLES 8
 
@@ -25,6 +26,7 @@ struct sample_picker {
 	const struct channels *channels;
 	struct sample_weights weights;
 	uint64_t number, drop_mask;
+	size_t next_first; /* of the model's first launches */
 	size_t budget, even_cost, rare_cost;
 	uint8_t *class_samples;
 	struct idle *idle; /* for each channel */
@@ -160,12 +162,33 @@ static double usual_rate(struct idle *idle)
 	return idle->rates[n / 4];
 }
 
+static bool holds_first_launch(struct sample_picker *c)
+{
+	const struct launch_stats *stats = &c->model->stats;
+	const struct timeline_sample *s = &c->weights.sample;
+
+	while (c->next_first < stats->firsts.n &&
+	       stats->firsts.at[c->next_first].end_ns < s->start_ns)
+		c->next_first++;
+	return c->next_first < stats->firsts.n &&
+	       stats->firsts.at[c->next_first].start_ns < s->end_ns;
+}
+
+/* The empty samples of a gap are wanted, as nothing else takes the walk past its launches. */
+static bool wants_sample(void *context)
+{
+	struct sample_picker *c = context;
+
+	c->number += c->weights.joined ? 1 : 2;
+	return c->drop_mask < SKIPPING_MASK || !c->weights.sample.values ||
+	       is_chosen(c, c->number) || (c->rare_cost <= c->budget && holds_first_launch(c));
+}
+
 static int add_sample(struct sample_picker *c)
 {
 	uint32_t flags = c->weights.sample.flags;
 	bool rare;
 
-	c->number += c->weights.joined ? 1 : 2;
 	if (flags & SAMPLE_UNTRACED)
 		return 0;
 	if (!c->weights.pieces.n) {
@@ -192,8 +215,9 @@ int fit_samples_run(struct fit_samples *e, const struct timeline *timeline,
 		.class_samples = calloc(model->classes.n + 1, 1),
 		.idle = calloc(channels->list.n, sizeof(struct idle)),
 	};
-	int rc = sample_weights_open(&c.weights, timeline, model, class_as_accumulator, NULL, err);
+	int rc = sample_weights_open(&c.weights, timeline, model, class_as_accumulator, &c, err);
 
+	c.weights.wants = wants_sample;
 	if (rc >= 0 &&
 	    (!c.class_samples || !c.idle || vec_resize(&e->idle_rates, channels->list.n) < 0))
 		rc = error_no_memory(err);

@@ -2,6 +2,7 @@
  * fit_samples.h: the fit's second pass, which picks the samples that become equations. It keeps
  * all of a short run. Of a long one it keeps evenly spread stretches, and some more samples for
  * rare classes. A stretch is chosen by a hash of its number, so the choice is the same every time.
+ * In a very long run, the launches between the stretches are skipped.
  */
 #pragma once
 #include "analysis/fit/channels.h"

@@ -75,6 +75,22 @@ static int refill(struct concurrency *c, struct error *err)
 	return 0;
 }
 
+int concurrency_skip(struct concurrency *c, int64_t before_ns, struct error *err)
+{
+	int rc = 0;
+
+	if (c->timeline->skip_launches)
+		c->timeline->skip_launches(c->timeline->context, before_ns);
+	while (rc == 0 && !c->drained) {
+		while (c->next != c->end && c->next->start_ns < before_ns)
+			c->next++;
+		if (c->next != c->end)
+			break;
+		rc = refill(c, err);
+	}
+	return rc;
+}
+
 static inline void init_running(struct concurrency *c, struct running_launch *f,
 				const struct timeline_launch *launch)
 {

@@ -52,6 +52,9 @@ void concurrency_close(struct concurrency *c);
 /* Sets *out to the next launch, the caller's to change until the next call, or to NULL. */
 int concurrency_next(struct concurrency *c, struct running_launch **out, struct error *err);
 
+/* Leaves out the launches that start before the time, as far as they have not been read. */
+int concurrency_skip(struct concurrency *c, int64_t before_ns, struct error *err);
+
 /* How long `n` ran between the two times. */
 static inline int64_t partner_shared_ns(const struct partner *n, int64_t from_ns, int64_t to_ns)
 {

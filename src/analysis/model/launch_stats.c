@@ -9,6 +9,10 @@
 #define MAX_KEPT_LAUNCHES ((size_t)1 << 17)
 #define MAX_ROW_TIMES ((size_t)1 << 20)
 #define SMALL_RESERVOIR 4
+/* The first so many launches, and a few up to the second number, as one sample may hold many. */
+#define FIRST_LAUNCHES 8
+#define EARLY_LAUNCHES 1024
+#define MAX_FIRSTS ((size_t)1 << 18)
 
 static struct stats_bin *bin_for(struct stats_variant *v, int64_t ns)
 {
@@ -105,6 +109,29 @@ static int add_variant(struct launch_stats *s, const struct timeline_launch *l, 
 	return 0;
 }
 
+/* The launch is the nth of its kind. Past the limit, the last one stands for all later time. */
+static int note_if_first(struct launch_stats *s, const struct running_launch *f, double nth)
+{
+	if (nth > EARLY_LAUNCHES || (nth > FIRST_LAUNCHES && ((int)nth & ((int)nth - 1))) ||
+	    s->firsts.n > MAX_FIRSTS)
+		return 0;
+	return vec_push(&s->firsts,
+			(struct launch_time){ f->launch.start_ns, s->firsts.n < MAX_FIRSTS
+									  ? f->launch.end_ns
+									  : INT64_MAX });
+}
+
+static int add_lone(struct launch_stats *s, struct stats_bin *bin, const struct running_launch *f)
+{
+	const struct context *context;
+
+	bin->lone_squares += (double)f->ns * (double)f->ns;
+	if (contexts_add(&bin->contexts, f) < 0)
+		return -ENOMEM;
+	context = contexts_find(&bin->contexts, f);
+	return note_if_first(s, f, context ? context->launches : bin->launches);
+}
+
 static int add_launch(struct launch_stats *s, const struct running_launch *f, struct error *err)
 {
 	const struct timeline_launch *l = &f->launch;
@@ -127,11 +154,11 @@ static int add_launch(struct launch_stats *s, const struct running_launch *f, st
 	bin->warps += l->warps;
 	bin->threads += l->threads;
 	s->rows.at[l->row].ns += (double)f->ns;
-	if (!f->partners.n) {
-		bin->lone_squares += (double)f->ns * (double)f->ns;
-		return contexts_add(&bin->contexts, f) < 0 ? error_no_memory(err) : 0;
-	}
-	if (lockstep_add(&s->lockstep, f) < 0 ||
+	s->rows.at[l->row].launches++;
+	s->longest_ns = MAX(s->longest_ns, f->ns);
+	if (!f->partners.n)
+		return add_lone(s, bin, f) < 0 ? error_no_memory(err) : 0;
+	if (note_if_first(s, f, bin->launches) < 0 || lockstep_add(s, f) < 0 ||
 	    (f->known_ns == f->ns && add_overlapped(s, bin, f) < 0))
 		return error_no_memory(err);
 	return 0;
@@ -163,6 +190,7 @@ void launch_stats_trim(struct launch_stats *s)
 			vec_free(&bin->reservoir);
 		}
 	}
+	vec_free(&s->firsts);
 	lockstep_free(&s->lockstep);
 	s->lockstep = (struct lockstep){ 0 };
 	s->kept_launches = s->row_times = 0;

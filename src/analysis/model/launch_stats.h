@@ -43,9 +43,14 @@ struct stats_variant {
 
 struct stats_row {
 	double ns;
+	uint64_t launches;
 	float pressure;	   /* set by the model: the share of their pace that it takes from others */
 	uint32_t place;	   /* scratch */
 	uint32_t follower; /* the other row that last came next, or NO_ROW */
+};
+
+struct launch_time {
+	int64_t start_ns, end_ns;
 };
 
 struct launch_stats {
@@ -54,11 +59,15 @@ struct launch_stats {
 	VEC(struct stats_row) rows;
 	struct lockstep lockstep;
 	struct clock_drift drift;
+	/* By start, the first few launches of each bin and context: where rare classes can be
+	 * found. */
+	VEC(struct launch_time) firsts;
+	int64_t longest_ns;
 	size_t kept_launches, row_times; /* kept in all bins */
 };
 
 /* Fills *s, which starts zeroed and is to be freed also after a failure. */
 int launch_stats_run(struct launch_stats *s, const struct timeline *timeline, struct error *err);
-/* Frees the reservoirs and the lockstep tables, which a solved fit no longer needs. */
+/* Frees the reservoirs, `firsts` and the lockstep tables, which a solved fit no longer needs. */
 void launch_stats_trim(struct launch_stats *s);
 void launch_stats_free(struct launch_stats *s);

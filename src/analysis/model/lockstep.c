@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "analysis/math/dense_solver.h"
+#include "analysis/math/simd.h"
 #include "analysis/model/inseparable.h"
 #include "analysis/model/launch_stats.h"
 #include "base/macros.h"
@@ -10,6 +11,7 @@
 #define PHASES 8	 /* equal slices of a launch */
 #define MAX_TABLES 50000 /* pairs of rows; rows in lockstep overlap early and have few partners */
 #define MAX_PREDICTORS 8
+#define SAMPLED_LAUNCHES 4096 /* of a row, each time that their number doubles */
 #define SLICES ((size_t)MAX_PREDICTORS * PHASES)
 #define LOCKED 0.9 /* the partners' slices predict this much of when the row runs (R squared) */
 #define PARTNER_SHARE 0.1 /* of a locked row's time, to be named as its partner */
@@ -28,7 +30,8 @@ struct link {
 	double ns;
 };
 
-static void add_slices(struct phase_table *t, double a_ns, double b_start, double b_ns, bool swap)
+static void add_slices(struct phase_table *t, double a_ns, double b_start, double b_ns, bool swap,
+		       double weight)
 {
 	double a_step = a_ns / PHASES, b_step = b_ns / PHASES, now = MAX(b_start, 0);
 	int i = (int)(now / a_step), j = (int)((now - b_start) / b_step);
@@ -37,23 +40,37 @@ static void add_slices(struct phase_table *t, double a_ns, double b_start, doubl
 		double a_end = (i + 1) * a_step, b_end = b_start + (j + 1) * b_step;
 		double end = MIN(a_end, b_end);
 
-		*(swap ? &t->ns[j][i] : &t->ns[i][j]) += end - now;
+		*(swap ? &t->ns[j][i] : &t->ns[i][j]) += (end - now) * weight;
 		now = end;
 		i += a_end <= end;
 		j += b_end <= end;
 	}
 }
 
-int lockstep_add(struct lockstep *l, const struct running_launch *f)
+/* For how many launches one stands, a power of two. The rarer row decides. */
+static uint64_t stride_of(const struct launch_stats *s, uint32_t a, uint32_t b)
 {
+	uint64_t launches = MIN(s->rows.at[a].launches, s->rows.at[b].launches);
+
+	return UINT64_C(1) << (63 - __builtin_clzll(launches / SAMPLED_LAUNCHES | 1));
+}
+
+int lockstep_add(struct launch_stats *s, const struct running_launch *f)
+{
+	struct lockstep *l = &s->lockstep;
 	uint32_t row = f->launch.row;
+	uint64_t draw = scramble(s->rows.at[row].launches);
 
 	vec_each (n, &f->partners) {
 		struct row_pair key = { MIN(row, n->row), MAX(row, n->row) };
+		uint64_t stride;
 		int id;
 
 		if (n->later)
 			break;
+		stride = stride_of(s, row, n->row);
+		if (draw & (stride - 1))
+			continue;
 		id = l->tables.n < MAX_TABLES ? intern_add(&l->keys, &key, sizeof(key))
 					      : intern_find(&l->keys, &key, sizeof(key));
 		if (id == -ENOENT)
@@ -63,7 +80,7 @@ int lockstep_add(struct lockstep *l, const struct running_launch *f)
 			return -ENOMEM;
 		add_slices(&l->tables.at[id], (double)f->ns,
 			   (double)(n->start_ns - f->launch.start_ns),
-			   (double)(n->end_ns - n->start_ns), row > n->row);
+			   (double)(n->end_ns - n->start_ns), row > n->row, (double)stride);
 	}
 	return 0;
 }

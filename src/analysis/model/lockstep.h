@@ -14,7 +14,7 @@ struct lockstep {
 	VEC(struct phase_table) tables;
 };
 
-int lockstep_add(struct lockstep *l, const struct running_launch *f); /* 0 or -ENOMEM */
+int lockstep_add(struct launch_stats *s, const struct running_launch *f); /* 0 or -ENOMEM */
 void lockstep_free(struct lockstep *l);
 
 /* Joins each locked row with its partners. Returns 0 or -ENOMEM. */

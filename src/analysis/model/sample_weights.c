@@ -10,6 +10,7 @@
 #define CUT_SHAPE 0.1	    /* how far a launch strays from its class's course, in launches */
 #define MAX_DEAD_SHARE 0.5
 #define GAP_STEP_NS 10000000
+#define LEAD_NS 2000000 /* is read before a sample, for the clocks and the previous row */
 
 /* A launch that may reach into further samples. */
 struct open_launch {
@@ -311,9 +312,28 @@ static void align_sample(struct sample_weights *c)
 			MAX(c->to_ns - (c->sample.end_ns - c->sample.start_ns), before_ns);
 }
 
+/* A sample needs the launches that reach into it, and their partners. */
+static int read_wanted_sample(struct sample_weights *c, struct error *err)
+{
+	int more = read_sample(c, err), rc;
+	int64_t reach_ns;
+
+	if (more <= 0 || !c->wants || c->wants(c->context))
+		return more;
+	do
+		more = read_sample(c, err);
+	while (more > 0 && !c->wants(c->context));
+	if (more <= 0)
+		return more;
+	c->joined = false;
+	reach_ns = 2 * MIN(c->model->stats.longest_ns, INT64_MAX / 4) + LEAD_NS;
+	rc = concurrency_skip(&c->concurrency, c->sample.start_ns - reach_ns, err);
+	return rc < 0 ? rc : 1;
+}
+
 int sample_weights_next(struct sample_weights *c, struct error *err)
 {
-	int more = read_sample(c, err);
+	int more = read_wanted_sample(c, err);
 
 	if (more <= 0)
 		return more;

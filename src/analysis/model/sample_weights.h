@@ -32,6 +32,12 @@ struct sample_weights {
 	int64_t busy_ns; /* of the sample, with any launch running */
 	bool joined;	 /* it begins where the one before ended */
 
+	/*
+	 * The caller may set it, if there is a model. It sees each sample first, with only `sample`
+	 * and `joined` set. One that it refuses is passed over, and so are most of its launches.
+	 */
+	bool (*wants)(void *context);
+
 	const struct model *model; /* NULL: pieces have no class and no weights */
 	accumulator_fn *accumulator_of;
 	void *context;

@@ -104,6 +104,11 @@ int launch_reader_next(struct launch_reader *r, const struct walk_item **launch,
 	return 1;
 }
 
+void launch_reader_skip(struct launch_reader *r, int64_t from_ns)
+{
+	walk_skip(r->walk, from_ns);
+}
+
 /*
  * Damage inside a chunk shows only when the chunk is unpacked. The walk tries that before it gives
  * any launch that starts after the chunk's first, so finding the times again then is early enough.

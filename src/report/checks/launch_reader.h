@@ -24,6 +24,9 @@ int launch_reader_open(struct launch_reader **out, const struct job *job, struct
 /* Returns 1 and sets *launch, which lasts until the next call, 0 at the end, or -errno. */
 int launch_reader_next(struct launch_reader *r, const struct walk_item **launch, struct error *err);
 
+/* Moves the start of the query's span forward. */
+void launch_reader_skip(struct launch_reader *r, int64_t from_ns);
+
 /*
  * Returns 1 if launches may be missing between the start of the last launch and that of the one
  * before it, else 0 or -ENOMEM. Such a time must not be taken for idle time.

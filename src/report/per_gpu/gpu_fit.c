@@ -133,6 +133,13 @@ static int next_samples(void *context, const struct timeline_sample **at, size_t
 	return p->timeline.next_samples(p->timeline.context, at, n, err);
 }
 
+static void skip_launches(void *context, int64_t before_ns)
+{
+	struct passes *p = context;
+
+	p->timeline.skip_launches(p->timeline.context, before_ns);
+}
+
 /* With nothing to fit, the checks still need their pass. */
 static int pass_launches(struct passes *p, struct error *err)
 {
@@ -197,7 +204,8 @@ static int solve_source(struct gpu_fit *f, enum sample_source source, struct err
 	rc = gpu_timeline_open(&p.timeline, &reading, err);
 	if (rc == 0)
 		rc = fit_solve(&s->fit, &setup,
-			       &(struct timeline){ &p, begin_pass, next_launches, next_samples },
+			       &(struct timeline){ &p, begin_pass, next_launches, next_samples,
+						   skip_launches },
 			       err);
 	if (rc == 0 && !f->checks->finished)
 		rc = pass_launches(&p, err);

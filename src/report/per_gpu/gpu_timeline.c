@@ -1,6 +1,7 @@
 #include "report/per_gpu/gpu_timeline.h"
 
 #include <math.h>
+#include <stdatomic.h>
 
 #include "base/error.h"
 #include "report/per_gpu/prefetch.h"
@@ -16,6 +17,7 @@ struct gpu_timeline {
 	struct launch_reader *launch_reader;
 	struct running_order order;
 	uint64_t next_tag;
+	_Atomic int64_t needed_from_ns;
 
 	struct sample_reader *sample_reader;
 	struct timeline_sample samples[BATCH_SAMPLES];
@@ -79,6 +81,7 @@ static int fill_launches(void *context, struct timeline_launch *out, struct erro
 	const struct walk_item *item;
 	int count = 0, rc = 0;
 
+	launch_reader_skip(t->launch_reader, t->needed_from_ns);
 	while (count < BATCH_LAUNCHES &&
 	       (rc = launch_reader_next(t->launch_reader, &item, err)) > 0) {
 		struct timeline_launch *launch = &out[count++];
@@ -146,6 +149,11 @@ static int next_launches(void *context, const struct timeline_launch **at, size_
 	return t->prefetch ? prefetch_next(t->prefetch, at, n, err) : error_no_memory(err);
 }
 
+static void skip_launches(void *context, int64_t before_ns)
+{
+	((struct gpu_timeline *)context)->needed_from_ns = before_ns;
+}
+
 static void take_sample(struct gpu_timeline *t, const struct checked_sample *item, size_t slot)
 {
 	const struct gpu_timeline_setup *setup = &t->setup;
@@ -196,6 +204,7 @@ static int begin_pass(void *context, bool samples, struct error *err)
 
 	end_pass(t);
 	t->next_tag = 0;
+	t->needed_from_ns = INT64_MIN;
 	rc = gpu_timeline_open_launches(&t->launch_reader, &t->setup, err);
 	if (rc >= 0 && samples)
 		rc = sample_reader_open(&t->sample_reader, &t->setup.checks, 1, t->setup.read_span,
@@ -209,7 +218,7 @@ int gpu_timeline_open(struct timeline *out, const struct gpu_timeline_setup *set
 	struct gpu_timeline *t = calloc(1, sizeof(*t) + BATCH_SAMPLES * (setup->n_places + 1) *
 								sizeof(t->values[0]));
 
-	*out = (struct timeline){ t, begin_pass, next_launches, next_samples };
+	*out = (struct timeline){ t, begin_pass, next_launches, next_samples, skip_launches };
 	if (!t)
 		return error_no_memory(err);
 	t->setup = *setup;
