@@ -13,6 +13,10 @@
 
 #define ZSTD_LEVEL 1
 
+/* For a chunk that is mostly strings. Origins repeat long runs of frames, so it is still fast. */
+#define ZSTD_STRINGS_LEVEL 6
+#define ROWS_PER_NEW_STRING 8 /* up to which a string column is smaller as differences */
+
 /*
  * Opening a job unpacks several small chunks for each of its windows. At a negative level they have
  * no Huffman table, which takes longer to read than all the rest of such a chunk.
@@ -26,7 +30,9 @@ struct encoder {
 	uint32_t sequence;
 	ZSTD_CCtx *zstd;
 	VEC(int64_t) cells;
-	struct buf column, record, payload;
+	VEC(int) numbers; /* in the chunk, of each of the batch's strings; or -1 */
+	int string_count;
+	struct buf column, record, strings, tables, payload;
 	size_t row_bytes;
 };
 
@@ -51,25 +57,33 @@ void encoder_free(struct encoder *e)
 	batch_free(&e->identity);
 	ZSTD_freeCCtx(e->zstd);
 	vec_free(&e->cells);
+	vec_free(&e->numbers);
 	buf_free(&e->column);
 	buf_free(&e->record);
+	buf_free(&e->strings);
+	buf_free(&e->tables);
 	buf_free(&e->payload);
 	free(e);
+}
+
+static void append(struct buf *to, const struct buf *from)
+{
+	buf_add(to, from->at, from->n);
+	to->failed |= from->failed;
 }
 
 /* Moves `from` to the end of `to`, behind its length. */
 static void move_sized(struct buf *to, struct buf *from)
 {
 	buf_add_varint(to, from->n);
-	buf_add(to, from->at, from->n);
-	to->failed |= from->failed;
+	append(to, from);
 	buf_clear(from);
 }
 
 static void end_record(struct encoder *e, enum record_type type)
 {
-	buf_add_varint(&e->payload, type);
-	move_sized(&e->payload, &e->record);
+	buf_add_varint(&e->tables, type);
+	move_sized(&e->tables, &e->record);
 }
 
 static void end_column(struct encoder *e, enum coding coding, int shift)
@@ -101,33 +115,49 @@ static bool begin_table(struct encoder *e, size_t rows, size_t columns)
 	buf_add_varint(&e->record, rows);
 	buf_add_varint(&e->record, columns);
 	e->row_bytes += rows * columns * SCHEMA_CELL_BYTES;
-	e->payload.failed |= vec_resize(&e->cells, rows) < 0;
-	return !e->payload.failed;
+	e->tables.failed |= vec_resize(&e->cells, rows) < 0;
+	return !e->tables.failed;
 }
 
-static void put_strings(struct encoder *e, const struct batch *b)
+/*
+ * Strings are numbered as the columns first use them. So like ones, such as origins, lie together,
+ * and a column of mostly new ones counts up.
+ */
+static int number_string(struct encoder *e, const struct batch *b, const char *text)
 {
-	buf_add_varint(&e->record, b->strings.keys.n);
-	vec_each (key, &b->strings.keys)
-		buf_add(&e->record, key->bytes, key->size + 1);
-	end_record(e, RECORD_STRINGS);
+	size_t length = strlen(text);
+	int index = intern_find(&b->strings, text, length);
+
+	if (index < 0)
+		return index;
+	if (e->numbers.at[index] < 0) {
+		e->numbers.at[index] = e->string_count++;
+		buf_add(&e->strings, text, length + 1);
+	}
+	return e->numbers.at[index];
 }
 
 static void put_string_column(struct encoder *e, const struct batch *b, const char *cell,
 			      size_t step)
 {
 	const char *text, *previous = NULL;
-	int number = 0;
+	int number = 0, first_new = e->string_count;
 
 	for (size_t i = 0; i < e->cells.n; i++, cell += step) {
 		memcpy(&text, cell, sizeof(text));
 		if (text != previous)
-			number = intern_find(&b->strings, text, strlen(text));
-		e->payload.failed |= number < 0;
+			number = number_string(e, b, text);
+		e->tables.failed |= number < 0;
 		e->cells.at[i] = number;
 		previous = text;
 	}
-	put_cells(e, CODING_VALUE);
+	if ((size_t)(e->string_count - first_new) * ROWS_PER_NEW_STRING < e->cells.n) {
+		put_cells(e, CODING_VALUE);
+		return;
+	}
+	for (size_t i = e->cells.n; i-- > 1;)
+		e->cells.at[i] -= e->cells.at[i - 1];
+	put_cells(e, CODING_DELTA);
 }
 
 static void put_number_column(struct encoder *e, char letter, const uint64_t *cell, size_t width)
@@ -205,14 +235,32 @@ static void put_payload(struct encoder *e, const struct batch *b)
 {
 	buf_clear(&e->payload);
 	buf_clear(&e->record);
+	buf_clear(&e->strings);
+	buf_clear(&e->tables);
 	e->row_bytes = 0;
-	put_strings(e, b);
+	e->string_count = 0;
+	e->tables.failed = vec_resize(&e->numbers, intern_count(&b->strings)) < 0;
+	vec_each (number, &e->numbers)
+		*number = -1;
 	for (int type = 0; type < RECORD_TYPES; type++) {
 		if (schema_of(type)->columns)
 			put_table(e, b, type);
 		else if (type == RECORD_VALUES)
 			put_values(e, b);
 	}
+	buf_add_varint(&e->record, (uint64_t)e->string_count);
+	buf_add_varint(&e->payload, RECORD_STRINGS);
+	buf_add_varint(&e->payload, e->record.n + e->strings.n);
+	append(&e->payload, &e->record);
+	append(&e->payload, &e->strings);
+	append(&e->payload, &e->tables);
+}
+
+static int zstd_level(const struct encoder *e)
+{
+	if (e->payload.n < SMALL_BYTES)
+		return ZSTD_SMALL_LEVEL;
+	return e->strings.n > e->tables.n ? ZSTD_STRINGS_LEVEL : ZSTD_LEVEL;
 }
 
 int encoder_pack(struct encoder *e, struct batch *b, struct buf *out, struct error *err)
@@ -238,8 +286,7 @@ int encoder_pack(struct encoder *e, struct batch *b, struct buf *out, struct err
 	if (!chunk || e->payload.failed)
 		return error_no_memory(err);
 	stored = ZSTD_compressCCtx(e->zstd, chunk + FRAME_CHUNK_BYTES, bound, e->payload.at,
-				   e->payload.n,
-				   e->payload.n < SMALL_BYTES ? ZSTD_SMALL_LEVEL : ZSTD_LEVEL);
+				   e->payload.n, zstd_level(e));
 	if (ZSTD_isError(stored))
 		return error_say(err, ENOMEM, "cannot compress a chunk: %s",
 				 ZSTD_getErrorName(stored));

@@ -291,6 +291,43 @@ static void times_on_both_sides_of_a_clock_step_are_put_right(void **state)
 	}
 }
 
+/* One step of BERT on an H100, with 364 origins. It took 10.5 bytes a launch as it was recorded. */
+static void origins_are_packed_tightly_and_come_back(void **state)
+{
+	static const char path[] =
+		"tests/data/origins/bert/job-20261225-165211-812/agent.vm.812.0.gtap";
+	const size_t chunk = 2;
+	struct scene *s = *state;
+	struct reader *before, *after;
+	struct layout_streams streams;
+	struct batch copy = { 0 };
+	struct writer *writer;
+
+	assert_int_equal(unlink(s->stream), 0);
+	assert_int_equal(reader_open(&before, path, NULL), 0);
+	assert_int_equal(reader_read(before, chunk, UINT32_MAX, s->decoder, &copy, NULL), 0);
+	assert_int_equal(writer_open(&writer, s->job, &identity, NULL), 0);
+	assert_int_equal(writer_put(writer, &copy, NULL), 0);
+	assert_int_equal(writer_close(writer, NULL), 0);
+	assert_int_equal(layout_list_streams(s->job, &streams, NULL), 0);
+	assert_int_equal(reader_open(&after, streams.paths.at[0], NULL), 0);
+
+	assert_int_equal(reader_read(before, chunk, UINT32_MAX, s->decoder, &s->batch, NULL), 0);
+	assert_int_equal(reader_read(after, 0, UINT32_MAX, s->decoder, &copy, NULL), 0);
+	assert_int_equal(copy.launches.n, 2199);
+	assert_true(after->file_bytes < 2199 * 19 / 2);
+	assert_memory_equal(copy.launches.at, s->batch.launches.at,
+			    copy.launches.n * sizeof(struct launch_record));
+	for (size_t i = 0; i < s->batch.shapes.n; i++) {
+		assert_string_equal(copy.shapes.at[i].name, s->batch.shapes.at[i].name);
+		assert_string_equal(copy.shapes.at[i].origin, s->batch.shapes.at[i].origin);
+	}
+	batch_free(&copy);
+	layout_streams_free(&streams);
+	reader_close(before);
+	reader_close(after);
+}
+
 #define SCENE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -302,6 +339,7 @@ int main(void)
 		SCENE(other_files_and_newer_formats_are_refused_with_a_reason),
 		SCENE(unknown_types_and_columns_are_skipped_and_missing_ones_are_empty),
 		SCENE(a_billion_rows_in_a_few_bytes_are_refused),
+		SCENE(origins_are_packed_tightly_and_come_back),
 		SCENE(removing_a_job_spares_other_files),
 		SCENE(a_spool_says_when_its_folder_is_deleted),
 		SCENE(times_on_both_sides_of_a_clock_step_are_put_right),
