@@ -5,6 +5,7 @@ Each launch has a name of its own, and expected.json has the stack that Python i
 
 import asyncio
 import ctypes
+import gc
 import json
 import os
 import random
@@ -104,6 +105,18 @@ def frames():
         run_source(f"def größe(): launch('file {i}')\ngröße()", file)
     run_source("launch('separators')", "a\x1fb\x1ec.py")
     run_source("launch('library')", "/env/lib/site-packages/torch/linear.py")
+
+
+def classes():
+    """All launches have the same frames at the same instructions, and only a class differs."""
+    for i in range(50):  # each class is likely to get the address of an earlier one
+        layer = type(f"Made{i}", (Linear,), {})()
+        for name in (f"Made{i}", f"Made{i}", f"Renamed{i}"):
+            if type(layer).__name__ != name:
+                type(layer).__name__ = name
+            layer(f"{name} {len(expected)}")
+        del layer
+        gc.collect()
 
 
 def graph():

@@ -73,6 +73,15 @@ def test_frames_are_those_that_python_gives(machine, version):
 
 
 @every_python
+def test_a_module_has_the_name_that_its_class_has_now(machine, version):
+    machine.gputap("-o", "run", *command(version, "classes"))
+    origins = recorded(machine)
+    assert len(origins) == 150
+    for name, origin in origins.items():
+        assert modules(origin) == name.split()[:1]
+
+
+@every_python
 @forks_with_threads
 def test_a_forked_child_has_origins_of_its_own(machine, version):
     machine.gputap("-o", "run", *command(version, "fork"))

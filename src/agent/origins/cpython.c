@@ -164,6 +164,11 @@ int cpython_find(struct error *err)
 	return 0;
 }
 
+uintptr_t cpython_address(void)
+{
+	return (uintptr_t)python.Py_GetVersion;
+}
+
 uintptr_t cpython_this_thread(void)
 {
 	return python.Py_IsInitialized() ? (uintptr_t)python.PyGILState_GetThisThreadState() : 0;
@@ -236,9 +241,13 @@ static uint64_t hash_code(struct memory_copy *copy, uintptr_t code)
 static bool is_forward(struct memory_copy *copy, uintptr_t code)
 {
 	static const char forward[] = "forward";
-	struct string name = string_at(copy, memory_word(copy, code + at.code.name));
+	uintptr_t object = memory_word(copy, code + at.code.name);
 	char text[sizeof(forward)];
+	struct string name;
 
+	if (memory_word(copy, object + OB_SIZE) != strlen(forward))
+		return false;
+	name = string_at(copy, object);
 	if (name.length != strlen(forward) || name.width != 1)
 		return false;
 	memory_read(copy, name.data, text, sizeof(text));
@@ -285,6 +294,14 @@ static const char *class_name(struct memory_copy *copy, uintptr_t type, char roo
 		length++;
 	room[length] = '\0';
 	return room;
+}
+
+static uint64_t hash_class(struct memory_copy *copy, uint64_t hash, uintptr_t type)
+{
+	char room[MAX_CLASS_BYTES];
+	const char *name = class_name(copy, type, room);
+
+	return cpython_mix(hash + type, XXH3_64bits(name, strnlen(name, MAX_CLASS_BYTES - 1)));
 }
 
 /* What one walk has learnt of a code object. Most frames of a deep model share a few. */
@@ -371,14 +388,8 @@ static bool walk(struct memory_copy *frames, struct memory_copy *objects, uintpt
 		out->self_type = 0;
 		self = facts->is_forward ? first_argument(frames, objects, frame, out->code) : 0;
 		if (self && self != inner_self) { /* super().forward is not another module */
-			char room[MAX_CLASS_BYTES];
-			const char *name;
-
 			out->self_type = memory_word(objects, self + OB_TYPE);
-			name = class_name(objects, out->self_type, room);
-			out->hash =
-				cpython_mix(out->hash + out->self_type,
-					    XXH3_64bits(name, strnlen(name, MAX_CLASS_BYTES - 1)));
+			out->hash = hash_class(objects, out->hash, out->self_type);
 			inner_self = self;
 		}
 		stack->count++;
@@ -387,7 +398,7 @@ static bool walk(struct memory_copy *frames, struct memory_copy *objects, uintpt
 	return true;
 }
 
-/* Compiled apart, without the tests for a copy, since every launch runs it. */
+/* Compiled apart, without the tests for a copy, since before 3.12 every launch runs it. */
 static __attribute__((flatten)) bool walk_directly(uintptr_t state, struct cpython_stack *stack)
 {
 	return walk(NULL, NULL, state, stack);
@@ -399,6 +410,41 @@ bool cpython_walk(struct memory_copy *frames, struct memory_copy *objects, uintp
 	if (!frames)
 		return walk_directly(state, stack);
 	return walk(frames, objects, state, stack) && !frames->failed && !objects->failed;
+}
+
+__attribute__((flatten)) uint64_t cpython_fingerprint(uintptr_t state)
+{
+	uintptr_t frame = at.code.version ? top_frame(NULL, state) : 0, inner_self = 0;
+	uint64_t hash = 0;
+
+	for (int steps = 0; frame; frame = memory_word(NULL, frame + at.frame.previous)) {
+		uint64_t version, position;
+		uintptr_t code, self;
+
+		if (++steps > 3 * CPYTHON_MAX_FRAMES)
+			return 0;
+		if (memory_byte(NULL, frame + at.frame.owner) >= FRAME_FIRST_SHIM_OWNER)
+			continue;
+		code = memory_word(NULL, frame + at.frame.code) & ~(uintptr_t)REFERENCE_TAGS;
+		if (!has_type(NULL, code, python.PyCode_Type))
+			return 0;
+		version = (uint32_t)memory_int(NULL, code + at.code.version);
+		if (!version)
+			return 0;
+		position = memory_word(NULL, frame + at.frame.position);
+		hash = cpython_mix(cpython_mix(hash, position),
+				   version << 32 |
+					   (uint32_t)memory_int(NULL, code + at.code.firstlineno));
+		if (!is_forward(NULL, code) ||
+		    !read_position(NULL, NULL, frame, &(struct cpython_frame){ .code = code }))
+			continue;
+		self = first_argument(NULL, NULL, frame, code);
+		if (!self || self == inner_self)
+			continue;
+		inner_self = self;
+		hash = hash_class(NULL, hash, memory_word(NULL, self + OB_TYPE));
+	}
+	return hash;
 }
 
 /* Python keeps a file name's bytes that were not UTF-8 as the surrogates from U+DC80. */

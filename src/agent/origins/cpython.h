@@ -29,6 +29,7 @@ struct cpython_stack {
 /* 0 if this process has a CPython that is known, -ENOENT if it has no Python, or -ENOTSUP. */
 int cpython_find(struct error *err);
 
+uintptr_t cpython_address(void);     /* one in the interpreter's machine code */
 uintptr_t cpython_this_thread(void); /* its PyThreadState, or 0 */
 
 /* Whether `state` still is that of the thread with this pthread_t. */
@@ -43,6 +44,12 @@ bool cpython_is_idle(uintptr_t state);
  */
 bool cpython_walk(struct memory_copy *frames, struct memory_copy *objects, uintptr_t state,
 		  struct cpython_stack *stack);
+
+/*
+ * For the calling thread's own state: a hash that differs whenever cpython_walk's frames would, and
+ * takes half the instructions. 0 if only a walk can tell, as always before 3.12.
+ */
+uint64_t cpython_fingerprint(uintptr_t state);
 
 /*
  * Appends the file, the function and the class of a module whose forward this is, each with a NUL

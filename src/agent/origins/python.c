@@ -38,7 +38,9 @@ static bool can_copy;
 static struct error note;
 static atomic_bool has_note;
 
-/* Ids by the hash of a stack, or of a frame on a stack. A slot has the hash's high bits and the id.
+/*
+ * Ids by the hash or fingerprint of a stack, or the hash of a frame on a stack. A slot has the
+ * hash's high bits and the id.
  */
 static _Atomic uint64_t known[KNOWN_SLOTS];
 
@@ -207,15 +209,33 @@ static bool check_interpreter(uintptr_t state)
 	return interpreter == INTERPRETER_CHECKED;
 }
 
+/* Not inlined, so that a known stack needs no room for the frames. */
+__attribute__((noinline)) static stack_id walk_stack(uintptr_t state)
+{
+	struct cpython_stack stack;
+
+	if (!cpython_walk(NULL, NULL, state, &stack))
+		return STACK_EMPTY;
+	return id_of(NULL, stack.frames, stack.count, stack.truncated);
+}
+
 stack_id python_stack(void)
 {
 	uintptr_t state = interpreter == INTERPRETER_NONE ? 0 : cpython_this_thread();
-	struct cpython_stack stack;
+	uint64_t fingerprint;
+	stack_id id;
 
-	if (!state || (interpreter != INTERPRETER_CHECKED && !check_interpreter(state)) ||
-	    !cpython_walk(NULL, NULL, state, &stack))
+	if (!state || (interpreter != INTERPRETER_CHECKED && !check_interpreter(state)))
 		return STACK_EMPTY;
-	return id_of(NULL, stack.frames, stack.count, stack.truncated);
+	fingerprint = cpython_fingerprint(state);
+	id = fingerprint ? recall(fingerprint) : STACK_EMPTY;
+	if (id != STACK_EMPTY)
+		return id;
+	id = walk_stack(state);
+	/* Another thread may have changed a class meanwhile. */
+	if (fingerprint && fingerprint == cpython_fingerprint(state))
+		remember(NULL, fingerprint, id);
+	return id;
 }
 
 struct python_thread python_this_thread(void)
