@@ -121,6 +121,118 @@ def compiled():
     print(y.sum(), weight.grad.sum(), torch._dynamo.utils.counters["frames"]["total"])
 
 
+def is_observed():
+    libtorch = ctypes.CDLL("libtorch_cpu.so")
+    libtorch._ZN2at18hasGlobalCallbacksEv.restype = ctypes.c_bool
+    return libtorch._ZN2at18hasGlobalCallbacksEv()
+
+
+def product(rows, function=torch.matmul, make=torch.ones):
+    return function(make(rows, 4), torch.ones(4, 5))  # product
+
+
+def addmm(x, y):
+    return torch.addmm(torch.ones(5), x, y)
+
+
+def directly(*_):
+    launch("direct")
+
+
+def at_usual_places(*others):
+    """Launches in three ways until the observer is gone, once more, and then each of `others`.
+
+    Products have one Python stack. Those with 1 and 2 rows are observed, and with 3 and 4 not.
+    """
+
+    def calls():
+        while is_observed():
+            yield from ((1, torch.matmul), (1, directly), (2, torch.mm)) * 100
+            time.sleep(0.001)
+        yield from ((3, torch.matmul), (3, directly), (4, torch.mm), *others)
+
+    launch("start")
+    return [product(*call) for call in calls()][-1]
+
+
+def new_operator():
+    at_usual_places((6, torch.ops.aten.mm), (7, torch.ops.aten.matmul), (8, torch.mm))
+    print(is_observed())
+
+
+def new_line():
+    at_usual_places()
+    torch.ones(6, 4) @ torch.ones(4, 5)  # new line
+    product(7)
+    for _ in range(300):
+        launch("no operator")
+    at_usual_places()
+
+
+def trains_later():
+    at_usual_places((6, torch.matmul, leaf)).sum().backward()
+    forward().backward()
+
+
+def trains_earlier():
+    launch("start")
+    loss = product(6, make=leaf).sum() + (leaf(7, 4) @ torch.ones(4, 5)).sum()  # earlier
+    at_usual_places()
+    loss.backward()
+
+
+def profiled_later():
+    def profiled(rows, columns):
+        if rows == 6:
+            profile.__enter__()
+        return torch.ones(rows, columns)
+
+    profile = torch.autograd.profiler_legacy.profile(record_shapes=True)
+    at_usual_places((6, torch.mm, profiled), (7, torch.mm))
+    profile.__exit__(None, None, None)
+
+
+def captures_later():
+    at_usual_places()
+    cuda.script_begin_capture()
+    launch("first node")
+    product(6)
+    cuda.script_end_capture()
+    cuda.script_replay()
+
+
+def resumes_beside_threads():
+    """Threads launch at their own usual places while the observer goes and comes back."""
+
+    def work(rows, function):
+        while not stop.is_set():
+            product(rows, function)
+
+    stop = threading.Event()
+    threads = [threading.Thread(target=work, args=call) for call in ((1, torch.matmul), (2, addmm))]
+    launch("start")
+    for thread in threads:
+        thread.start()
+    for file in ("<first>", "<second>"):
+        while is_observed():
+            time.sleep(0.01)
+        exec(compile("launch('new')", file, "exec"))
+    stop.set()
+    for thread in threads:
+        thread.join()
+
+
+def stays_observed():
+    """It has more launches at usual places than it takes to suspend the observer."""
+    launch("start")
+    if sys.argv[2] == "backward":
+        forward().backward()
+    for i in range(12000):
+        product(1, torch.ops.aten.mm if sys.argv[2] == "boxed" and i % 2 else torch.mm)
+    time.sleep(0.5)
+    print(is_observed())
+
+
 def train():
     launch("start")
     forward().backward()

@@ -6,7 +6,13 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, SANITIZED, TIMEOUT_S, forks_with_threads, missing, wait_for
-from origin_frames import compile_program, line_of, sanitizer_prefix, recorded_origins
+from origin_frames import (
+    compile_program,
+    launch_origins,
+    line_of,
+    recorded_origins,
+    sanitizer_prefix,
+)
 from second_reader import read_job
 
 PROGRAM = Path(__file__).with_name("pytorch_program.py")
@@ -138,6 +144,79 @@ def test_a_compiled_function_is_unchanged_and_names_its_sources(machine, command
     assert forward.frames[-1] == ("f", "", "matmul", 0, "aten.mm")
     assert backward.names("b") == ["CompiledFunctionBackward"]
     assert "aten.mm" in backward.frames[-1].detail
+
+
+MATMUL, MM = ["aten::matmul", "aten::mm"], ["aten::mm"]
+
+
+def run_suspended(machine, command, case):
+    """The marks, line and operators of each kernel's last launch, and the program's output."""
+    result = machine.gputap("-q", "-o", "run", *command(case))
+    origins = recorded_origins(machine)
+    assert origins["gemm 3 5 4"].frames == origins["gemm 1 5 4"].frames
+    assert origins["gemm 4 5 4"].frames == origins["gemm 2 5 4"].frames
+    seen = {
+        name: (o.marks, o.line.line, o.names("b") + o.names("o")) for name, o in origins.items()
+    }
+    assert seen["gemm 3 5 4"] == ("", at("product"), MATMUL)
+    assert seen["gemm 4 5 4"] == ("", at("product"), MM)
+    assert seen["direct"][::2] == ("", [])
+    return seen, result.out
+
+
+def test_a_new_operator_on_a_usual_line_brings_the_observer_back(machine, command):
+    seen, out = run_suspended(machine, command, "new_operator")
+    assert seen["gemm 6 5 4"][:2] == ("i", at("product"))
+    assert (seen["gemm 7 5 4"][2], seen["gemm 8 5 4"][2]) == (MATMUL, MM)
+    assert out == "True\n"
+
+
+def test_a_new_line_is_inferred_once_and_the_observer_is_suspended_again(machine, command):
+    seen, _ = run_suspended(machine, command, "new_line")
+    assert seen["gemm 6 5 4"] == ("i", at("new line"), MATMUL)
+    assert seen["gemm 7 5 4"] == ("", at("product"), MATMUL)
+    marks = [origin.marks for name, origin in launch_origins(machine) if name == "no operator"]
+    assert (marks[0], marks[-1]) == ("i", "")
+
+
+def test_training_may_begin_while_the_observer_is_suspended(machine, command):
+    seen, _ = run_suspended(machine, command, "trains_later")
+    assert seen["gemm 6 5 4"] == ("", at("product"), MATMUL)
+    assert seen["gemm 6 4 5"] == ("bi", at("product"), ["MmBackward0", *MM])
+    assert seen["gemm 2 5 7"] == ("b", at("matmul"), ["MmBackward0", *MM])
+
+
+def test_a_backward_pass_may_begin_while_the_observer_is_suspended(machine, command):
+    seen, _ = run_suspended(machine, command, "trains_earlier")
+    assert seen["gemm 7 4 5"][::2] == ("bi", ["MmBackward0", *MM])
+    assert seen["gemm 6 4 5"] == ("b", at("product"), ["MmBackward0", *MM])
+
+
+def test_another_observer_that_starts_later_still_gives_shapes(machine, command):
+    run_suspended(machine, command, "profiled_later")
+    detail = recorded_origins(machine)["gemm 7 5 4"].frames[-1].detail
+    assert detail == "float32[7, 4], float32[4, 5]"
+
+
+def test_a_capture_brings_the_observer_back(machine, command):
+    seen, _ = run_suspended(machine, command, "captures_later")
+    assert seen["gemm 6 5 4"] == ("", at("product"), MATMUL)
+
+
+def test_the_observer_may_go_and_come_while_other_threads_launch(machine, command):
+    machine.gputap("-o", "run", *command("resumes_beside_threads"), timeout=5 * TIMEOUT_S)
+    wanted = {"gemm 1 5 4": MATMUL, "gemm 2 5 4": ["aten::addmm"]}
+    origins = [(name, o) for name, o in launch_origins(machine) if name in wanted]
+    assert all(o.names("o") == wanted[name] for name, o in origins if not o.marks)
+    assert sum(bool(o.marks) for _, o in origins) < 600 and len(origins) > 20000
+
+
+@pytest.mark.parametrize("reason", ["backward", "boxed", "shapes"])
+def test_the_observer_stays_where_it_is_needed(machine, command, reason):
+    shapes = "on" if reason == "shapes" else "off"
+    program = [*command("stays_observed"), reason]
+    assert machine.gputap("-q", "--shapes", shapes, "-o", "run", *program).out == "True\n"
+    assert {o.marks for name, o in launch_origins(machine) if name == "gemm 1 5 4"} == {""}
 
 
 LIBTORCH_HEAD = """

@@ -12,6 +12,7 @@
 #define MAX_STACKS 16384
 #define MAX_BYTES (16 << 20)
 #define EDGE_SLOTS ((uint64_t)2 * MAX_STACKS)
+#define HINT_SLOTS 4096
 #define MAX_HOPS 256
 #define COUNT_BITS 8 /* in a step's key, below the stack's number */
 
@@ -23,7 +24,7 @@
  * The stacks form a tree. A stack hangs from the one that a search reached before it, by the index
  * at which the two differ and the word found there. The word is 0 if the two keep that return
  * address in different places, as happens beyond a frame of variable size. A root has no parent,
- * and the generation as its word.
+ * and the generation as its word. Stacks that are cut have a root of their own, with the index 1.
  */
 struct edge {
 	const struct remembered *parent;
@@ -37,7 +38,15 @@ struct remembered {
 	uint32_t number, count;
 	uint32_t shared; /* leading slots that are the same as the parent's */
 	struct native_frame *frames;
+	uint64_t digest; /* of a stack that is cut */
 	struct return_slot slots[];
+};
+
+/* The stack ends with the innermost frame in the object that holds `caller`. */
+struct cut {
+	uintptr_t caller;
+	native_digest *digest;
+	const struct remembered *likely; /* or NULL */
 };
 
 struct match {
@@ -54,6 +63,7 @@ static _Thread_local struct {
 
 static const struct remembered *_Atomic edges[EDGE_SLOTS];
 static const struct remembered *by_number[MAX_STACKS];
+static const struct remembered *_Atomic hints[HINT_SLOTS];
 static _Atomic uintptr_t generation; /* a new one starts with an empty tree */
 
 /* Guards all changes above, these two, and objects.h. */
@@ -84,10 +94,10 @@ static bool is_whole(struct match match)
 }
 
 /* Reads only the `words` words from `base` up. */
-__attribute__((no_sanitize("address"))) static struct match search(const uintptr_t *base,
-								   size_t words)
+__attribute__((no_sanitize("address"))) static struct match
+search(const uintptr_t *base, size_t words, const struct cut *cut)
 {
-	struct match match = { .missing.word = generation };
+	struct match match = { .missing = { .index = cut != NULL, .word = generation } };
 	const struct remembered *stack;
 
 	edge_slot(match.missing, &stack);
@@ -110,8 +120,20 @@ __attribute__((no_sanitize("address"))) static struct match search(const uintptr
 	return match;
 }
 
+__attribute__((no_sanitize("address"))) static bool is_there(const struct remembered *stack,
+							     const uintptr_t *base, size_t words)
+{
+	if (stack->slots[stack->count - 1].at >= words)
+		return false;
+	for (size_t i = 0; i < stack->count; i++) {
+		if (base[stack->slots[i].at] != stack->slots[i].word)
+			return false;
+	}
+	return true;
+}
+
 static const struct remembered *remember(struct edge edge, const struct return_slot *slots,
-					 size_t count)
+					 size_t count, const struct cut *cut)
 {
 	size_t size = sizeof(struct remembered) +
 		      count * (sizeof(struct return_slot) + sizeof(struct native_frame));
@@ -127,7 +149,8 @@ static const struct remembered *remember(struct edge edge, const struct return_s
 	stack = malloc(size);
 	if (!stack)
 		return NULL;
-	*stack = (struct remembered){ edge, stack_count, count, 0, (void *)&stack->slots[count] };
+	*stack =
+		(struct remembered){ edge, stack_count, count, 0, (void *)&stack->slots[count], 0 };
 	for (size_t i = 0; i < count; i++) {
 		uintptr_t address = unwind_call_address(slots[i]);
 
@@ -137,6 +160,8 @@ static const struct remembered *remember(struct edge edge, const struct return_s
 		    slots[i].at == parent->slots[i].at && slots[i].word == parent->slots[i].word)
 			stack->shared++;
 	}
+	if (cut)
+		stack->digest = cut->digest(stack->frames, count - 1);
 	stack_bytes += size;
 	by_number[stack_count++] = stack;
 	atomic_store_explicit(slot, stack, memory_order_release);
@@ -144,20 +169,26 @@ static const struct remembered *remember(struct edge edge, const struct return_s
 }
 
 /* Not inlined, so that a launch that needs no unwinding needs no room for it. */
-__attribute__((noinline)) static struct match learn(const uintptr_t *base)
+__attribute__((noinline)) static struct match learn(const uintptr_t *base, const struct cut *cut)
 {
 	struct return_slot slots[MAX_FRAMES];
+	const struct loaded_object *last = NULL;
 	const struct remembered *stack;
 	struct match match = { 0 };
 	size_t count;
 
-	count = unwind_stack(base, slots, MAX_FRAMES);
+	if (cut) {
+		pthread_mutex_lock(&lock);
+		last = objects_find(cut->caller);
+		pthread_mutex_unlock(&lock);
+	}
+	count = cut && !last ? 0 : unwind_stack(base, last, slots, MAX_FRAMES);
 	if (!count)
 		return match;
 	pthread_mutex_lock(&lock);
 	generation += objects_drop_unloaded();
-	match = search(base, slots[count - 1].at + 1);
-	stack = is_whole(match) ? NULL : remember(match.missing, slots, count);
+	match = search(base, slots[count - 1].at + 1, cut);
+	stack = is_whole(match) ? NULL : remember(match.missing, slots, count, cut);
 	pthread_mutex_unlock(&lock);
 	return stack ? (struct match){ .stack = stack, .count = count } : match;
 }
@@ -183,17 +214,28 @@ static size_t words_above(const uintptr_t *base)
 	return (this_thread.high - here) / sizeof(uintptr_t);
 }
 
-/* Where unwinding is not affordable, the key has only the inner frames that are known to match. */
-__attribute__((noinline)) static uint64_t current_key(void)
+/* Where unwinding is not affordable, it has only the inner frames that are known to match. */
+__attribute__((noinline)) static struct match current_match(const struct cut *cut)
 {
 	const uintptr_t *base = __builtin_frame_address(0);
-	struct match match = search(base, words_above(base));
+	size_t words = words_above(base);
+	struct match match;
 
 	this_thread.debt -= this_thread.debt > 0;
+	if (cut && cut->likely && is_there(cut->likely, base, words))
+		return (struct match){ .stack = cut->likely, .count = cut->likely->count };
+	match = search(base, words, cut);
 	if (!is_whole(match) && this_thread.debt < (int64_t)FIRST_UNWINDS * LAUNCHES_PER_UNWIND) {
 		this_thread.debt += LAUNCHES_PER_UNWIND;
-		match = learn(base);
+		match = learn(base, cut);
 	}
+	return match;
+}
+
+static uint64_t current_key(void)
+{
+	struct match match = current_match(NULL);
+
 	return match.stack ? (uint64_t)match.stack->number << COUNT_BITS | match.count : 0;
 }
 
@@ -224,6 +266,18 @@ stack_id native_stack_operators(stack_id frames)
 	uint64_t key = current_key();
 
 	return key ? stacks_extend(frames, add_operators, key) : frames;
+}
+
+uint64_t native_stack_digest(uintptr_t caller, native_digest *digest, uint32_t hint)
+{
+	struct cut cut = { caller, digest, hints[hint % HINT_SLOTS] };
+	struct match match = current_match(&cut);
+
+	if (!is_whole(match))
+		return 0;
+	if (match.stack != cut.likely)
+		atomic_store_explicit(&hints[hint % HINT_SLOTS], match.stack, memory_order_release);
+	return match.stack->digest;
 }
 
 /* A stack's text is made only once, so stacks whose names came too late must be learned anew. */

@@ -2,6 +2,7 @@
 
 #include <unwind.h>
 
+#include "agent/native/objects.h"
 #include "nvidia/loader/library.h"
 
 #define MAX_STACK_WORDS (1U << 30)
@@ -28,6 +29,7 @@ struct walk_state {
 	uintptr_t callee_frame_pointer;
 	struct return_slot *slots;
 	size_t count, room;
+	const struct loaded_object *last; /* NULL once it is reached */
 };
 
 /* glibc's backtrace() loads the same library, but does not tell where the frames are. */
@@ -82,14 +84,24 @@ visit(struct _Unwind_Context *context, void *argument)
 	    plain_address(state->base[at]) != api._Unwind_GetIP(context))
 		return _URC_END_OF_STACK;
 	state->slots[state->count++] = (struct return_slot){ state->base[at], (uint32_t)at };
+	address = unwind_call_address(state->slots[state->count - 1]);
+	if (state->last && address >= state->last->start && address < state->last->end) {
+		state->last = NULL;
+		return _URC_END_OF_STACK;
+	}
 	return state->count < state->room ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-size_t unwind_stack(const uintptr_t *base, struct return_slot *slots, size_t room)
+size_t unwind_stack(const uintptr_t *base, const struct loaded_object *last,
+		    struct return_slot *slots, size_t room)
 {
-	struct walk_state state = { .base = base, .slots = slots, .room = room };
+	struct walk_state state = { .base = base, .slots = slots, .room = room, .last = last };
 
-	if (api._Unwind_Backtrace)
-		api._Unwind_Backtrace(visit, &state);
-	return state.count;
+	if (!api._Unwind_Backtrace)
+		return 0;
+	/* Before glibc 2.35 or GCC 12 the unwinder calls dl_iterate_phdr. */
+	library_lock_walks();
+	api._Unwind_Backtrace(visit, &state);
+	library_unlock_walks();
+	return state.last ? 0 : state.count;
 }

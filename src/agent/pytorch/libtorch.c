@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/pytorch/entry_points.h"
 #include "base/error.h"
 #include "nvidia/loader/library.h"
 
@@ -84,6 +85,7 @@ static struct api {
 	uint64_t (*next_sequence)(void);
 	uint64_t (*add_callback)(struct callback callback);
 	void (*remove_callback)(uint64_t handle);
+	bool (*thread_has_callbacks)(void);
 	const char *undefined_tensor;
 } api;
 
@@ -101,6 +103,7 @@ static const struct symbol symbols[] = {
 	{ "_ZN2at15sequence_number4peekEv", AT(next_sequence), false },
 	{ "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE", AT(add_callback), false },
 	{ "_ZN2at14removeCallbackEm", AT(remove_callback), false },
+	{ "_ZN2at23hasThreadLocalCallbacksEv", AT(thread_has_callbacks), true },
 	{ "_ZN3c1019UndefinedTensorImpl10_singletonE", AT(undefined_tensor), false },
 	{ 0 },
 };
@@ -112,6 +115,7 @@ static struct {
 
 static const struct libtorch_observer *_Atomic observer;
 static uint64_t handles[2];
+static bool has_entry_points;
 
 static const char *find_version(void)
 {
@@ -198,7 +202,18 @@ int libtorch_load(struct error *err)
 	if (!find_call_fields() || !find_tensor_fields())
 		return error_say(err, ENOSYS, "this build of PyTorch %.40s has an unknown layout",
 				 version);
+	has_entry_points = api.thread_has_callbacks && entry_points_load(handle);
 	return 0;
+}
+
+bool libtorch_has_entry_points(void)
+{
+	return has_entry_points;
+}
+
+bool libtorch_thread_is_profiled(void)
+{
+	return api.thread_has_callbacks();
 }
 
 /*

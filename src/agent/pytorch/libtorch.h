@@ -39,6 +39,12 @@ int libtorch_load(struct error *err);
 /* Replaces the process's observer, or removes it for NULL. Calls that have started still end. */
 void libtorch_observe(const struct libtorch_observer *wanted);
 
+/* After libtorch_load: whether entry_points.h and libtorch_thread_is_profiled can be used. */
+bool libtorch_has_entry_points(void);
+
+/* Whether the calling thread has an observer of its own, as under emit_nvtx. */
+bool libtorch_thread_is_profiled(void);
+
 /* Has the calling thread copy the list of observers now, as its next operator would. */
 void libtorch_copy_observers(void);
 

@@ -11,6 +11,7 @@
 #include "agent/native/native_stacks.h"
 #include "agent/origins/python.h"
 #include "agent/pytorch/libtorch.h"
+#include "agent/pytorch/places.h"
 #include "agent/pytorch/signatures.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -24,6 +25,11 @@
 #define NEAR_BYTES (16 << 10)
 #define CAPTURE_PAUSE_NS (2 * NS_PER_S) /* after which a capture is taken to be over */
 #define EXIT_WAIT_NS NS_PER_S
+
+/* In launches. */
+#define FIRST_FAMILIAR 8192 /* in a row, to suspend the observer for the first time */
+#define LEARNING_PAUSE 1024 /* after something that needs the observer */
+#define UNSURE_LAUNCHES 256 /* after resuming, which may be inside calls that were not observed */
 
 #define ATEN_PREFIX "aten::"
 /* The engine's range around a node, and around the sums and casts of the node's results. */
@@ -50,6 +56,8 @@ struct thread {
 	size_t depth;
 	unsigned int watch;    /* the last in which a call started here */
 	stack_id last_forward; /* of the node that ran last */
+	stack_id unobserved;   /* the Python stack of its last launch while suspended */
+	int64_t sequence;      /* that of its next node, when it last looked */
 	struct open_call open[MAX_DEPTH];
 	int64_t shapes[SHAPE_WORDS];
 };
@@ -64,9 +72,23 @@ static struct {
 	atomic_bool present, watching, has_note;
 	atomic_uint watch; /* counts the starts */
 	_Atomic int64_t captured_until_ns;
-	bool usable;
+	bool usable, wanted;
 	char note[512];
 } pytorch = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static struct {
+	atomic_bool on;		  /* set before the observer goes, cleared after it is back */
+	atomic_bool possible;	  /* no more after a backward pass, since others will follow */
+	_Atomic int64_t familiar; /* launches in a row; negative while learning pauses */
+	int64_t familiar_needed;
+	atomic_int unsure; /* launches left */
+} suspension = { .familiar_needed = FIRST_FAMILIAR };
+
+static void pause_learning(void)
+{
+	if (suspension.possible)
+		atomic_store_explicit(&suspension.familiar, -LEARNING_PAUSE, memory_order_relaxed);
+}
 
 static _Atomic uint64_t *forward_slot(struct node_id node)
 {
@@ -197,6 +219,8 @@ static void on_node(const struct record_function *call)
 
 	if (!open)
 		return;
+	if (suspension.possible)
+		suspension.possible = false;
 	open->kind = CALL_NODE;
 	open->frames_outside = python_stack();
 	/* AccumulateGrad runs straight after the last node that has a gradient for it. */
@@ -213,20 +237,25 @@ static void on_node(const struct record_function *call)
 	errno = saved;
 }
 
+static void file_node(struct node_id node, stack_id stack)
+{
+	if (find_forward(node) == STACK_EMPTY)
+		atomic_store_explicit(forward_slot(node), forward_tag(node) | stack,
+				      memory_order_relaxed);
+}
+
 /* Files the thread's stack under those of its new nodes that no inner call has filed. */
-__attribute__((noinline)) static void file_nodes(const struct thread *thread, int64_t first,
-						 int64_t end)
+__attribute__((noinline)) static void file_nodes(struct thread *thread, int64_t first, int64_t end)
 {
 	struct node_id node = { libtorch_thread(), MAX(first, end - FORWARD_SLOTS) };
 	int saved = errno;
 	size_t inside;
 	stack_id stack = caller_stack(thread, python_stack(), &inside);
 
-	for (; node.sequence < end; node.sequence++) {
-		if (find_forward(node) == STACK_EMPTY)
-			atomic_store_explicit(forward_slot(node), forward_tag(node) | stack,
-					      memory_order_relaxed);
-	}
+	for (; node.sequence < end; node.sequence++)
+		file_node(node, stack);
+	thread->sequence = end;
+	pause_learning();
 	errno = saved;
 }
 
@@ -243,16 +272,54 @@ static void on_end(const struct record_function *call)
 		file_nodes(thread, first, end);
 }
 
-stack_id operators_stack(void)
+static void lock(void)
 {
-	const struct thread *thread = current_thread();
-	size_t first;
-	stack_id stack = caller_stack(thread, python_stack(), &first);
+	pthread_mutex_lock(&pytorch.lock);
+}
 
-	/* PyTorch is unknown, or observing began inside this operator, as when it starts CUDA. */
-	if (pytorch.present && !thread->depth &&
-	    (!pytorch.watching || thread->watch != pytorch.watch))
-		return native_stack_operators(stack);
+static void unlock(void)
+{
+	pthread_mutex_unlock(&pytorch.lock);
+}
+
+/* With the lock. Only removing the observer needs what PyTorch keeps for the calling thread. */
+static void observe(bool on)
+{
+	static const struct libtorch_observer observers[] = {
+		{ on_operator, on_node, on_end, .needs_inputs = false },
+		{ on_operator, on_node, on_end, .needs_inputs = true },
+	};
+	bool shapes = fork_guard_features() & FEATURE_SHAPES;
+
+	if (!pytorch.usable || on == pytorch.watching)
+		return;
+	libtorch_observe(on ? &observers[shapes] : NULL);
+	pytorch.watch += on;
+	pytorch.watching = on;
+}
+
+/* With the lock. A program that needs the observer now and then soon keeps it. */
+static void resume(void)
+{
+	if (!suspension.on)
+		return;
+	suspension.familiar_needed *= 2;
+	suspension.unsure = UNSURE_LAUNCHES;
+	pause_learning();
+	observe(pytorch.wanted);
+	suspension.on = false;
+}
+
+static stack_id stack_from_symbols(stack_id python)
+{
+	return native_stack_operators(python == STACK_EMPTY ? native_stack() : python);
+}
+
+static stack_id observed_stack(const struct thread *thread, stack_id python)
+{
+	size_t first;
+	stack_id stack = caller_stack(thread, python, &first);
+
 	/* Calls may have been left out, and no outer one must pass for the innermost. */
 	if (thread->depth == MAX_DEPTH)
 		return stacks_mark(stack, ORIGIN_TRUNCATED);
@@ -265,14 +332,74 @@ stack_id operators_stack(void)
 	return stack;
 }
 
-static void lock(void)
+/* An operator makes its node before it launches, so the last one is most likely this launch's. */
+static stack_id stack_while_suspended(struct thread *thread, stack_id python)
 {
-	pthread_mutex_lock(&pytorch.lock);
+	stack_id stack = places_recall(python);
+	int64_t sequence = libtorch_next_sequence();
+	bool made_node = sequence != thread->sequence;
+
+	thread->unobserved = python;
+	if (stack != STACK_EMPTY && !made_node && !libtorch_thread_is_profiled())
+		return stack;
+	lock();
+	resume();
+	unlock();
+	thread->sequence = sequence;
+	if (made_node && python != STACK_EMPTY)
+		file_node((struct node_id){ libtorch_thread(), sequence - 1 },
+			  stacks_mark(python, ORIGIN_INFERRED));
+	return stack != STACK_EMPTY ? stack
+				    : stacks_mark(stack_from_symbols(python), ORIGIN_INFERRED);
 }
 
-static void unlock(void)
+static stack_id stack_after_resuming(const struct thread *thread, stack_id python)
 {
-	pthread_mutex_unlock(&pytorch.lock);
+	stack_id stack =
+		thread->depth ? observed_stack(thread, python) : stack_from_symbols(python);
+
+	suspension.unsure--;
+	if (thread->depth &&
+	    (python != thread->unobserved || thread->open->kind == CALL_EVALUATION))
+		return stack;
+	return stacks_mark(stack, ORIGIN_INFERRED);
+}
+
+static void learn_place(struct thread *thread, stack_id python, stack_id stack)
+{
+	bool has_shapes = thread->depth && thread->open[thread->depth - 1].shapes_end;
+	enum place_result result = PLACE_NEEDS_OBSERVER;
+
+	if (suspension.familiar++ < 0)
+		return;
+	thread->sequence = libtorch_next_sequence();
+	if (python != STACK_EMPTY && !has_shapes && !libtorch_thread_is_profiled())
+		result = places_learn(python, thread->depth, stack);
+	if (result == PLACE_NEW)
+		suspension.familiar = 0;
+	else if (result == PLACE_NEEDS_OBSERVER)
+		pause_learning();
+}
+
+stack_id operators_stack(void)
+{
+	struct thread *thread = current_thread();
+	stack_id stack, python = python_stack();
+
+	if (suspension.on)
+		return stack_while_suspended(thread, python);
+	if (suspension.unsure > 0)
+		return stack_after_resuming(thread, python);
+	/* PyTorch is unknown, or observing began inside this operator, as when it starts CUDA. */
+	if (pytorch.present && !thread->depth &&
+	    (!pytorch.watching || thread->watch != pytorch.watch)) {
+		pause_learning();
+		return stack_from_symbols(python);
+	}
+	stack = observed_stack(thread, python);
+	if (suspension.possible)
+		learn_place(thread, python, stack);
+	return stack;
 }
 
 /*
@@ -296,6 +423,7 @@ static void *stop_for_good(void *unused)
 	libtorch_observe(NULL);
 	pytorch.usable = false;
 	pytorch.watching = false;
+	suspension.on = false;
 	unlock();
 	return unused;
 }
@@ -326,6 +454,7 @@ static void load(void)
 	pytorch.present = true;
 	pytorch.usable = rc == 0 && pthread_atfork(prepare_fork, unlock, unlock) == 0 &&
 			 atexit(leave_pytorch) == 0;
+	suspension.possible = pytorch.usable && libtorch_has_entry_points();
 	if (rc == 0)
 		return;
 	snprintf(pytorch.note, sizeof(pytorch.note),
@@ -337,22 +466,19 @@ static void load(void)
 
 void operators_watch(bool on)
 {
-	static const struct libtorch_observer observers[] = {
-		{ on_operator, on_node, on_end, .needs_inputs = false },
-		{ on_operator, on_node, on_end, .needs_inputs = true },
-	};
+	bool capturing = clock_monotonic_ns() < pytorch.captured_until_ns;
 
-	on |= clock_monotonic_ns() < pytorch.captured_until_ns;
 	lock();
-	if (on && !pytorch.present)
+	pytorch.wanted = on || capturing;
+	if (pytorch.wanted && !pytorch.present)
 		load();
-	if (pytorch.usable && on != pytorch.watching) {
-		bool shapes = fork_guard_features() & FEATURE_SHAPES;
-
-		libtorch_observe(on ? &observers[shapes] : NULL);
-		pytorch.watch += on;
-		pytorch.watching = on;
-	}
+	/* A node that is captured without its operators would lack them in every replay. */
+	if (capturing || (fork_guard_features() & FEATURE_SHAPES))
+		resume();
+	else if (pytorch.watching && suspension.possible &&
+		 suspension.familiar >= suspension.familiar_needed)
+		suspension.on = true;
+	observe(pytorch.wanted && !suspension.on);
 	unlock();
 }
 

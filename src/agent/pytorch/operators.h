@@ -3,6 +3,9 @@
  *
  * A backward node runs on a thread without Python frames. So when an operator has made nodes, its
  * stack is filed under their numbers, and a node's launches start from that stack.
+ *
+ * Observing costs the program time in every operator. So the observer is suspended while all
+ * launches come from places whose operators it has seen (places.h), and autograd is not in use.
  */
 #pragma once
 #include <stdbool.h>

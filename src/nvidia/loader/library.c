@@ -58,25 +58,31 @@ static void lock_walks(void)
 	pthread_mutex_lock(&walk_lock);
 }
 
-static void unlock_walks(void)
+void library_unlock_walks(void)
 {
 	pthread_mutex_unlock(&walk_lock);
 }
 
 static void guard_forks(void)
 {
-	pthread_atfork(lock_walks, unlock_walks, unlock_walks);
+	pthread_atfork(lock_walks, library_unlock_walks, library_unlock_walks);
+}
+
+void library_lock_walks(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, guard_forks);
+	lock_walks();
 }
 
 int library_each_loaded(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int rc;
 
-	pthread_once(&once, guard_forks);
-	lock_walks();
+	library_lock_walks();
 	rc = dl_iterate_phdr(visit, context);
-	unlock_walks();
+	library_unlock_walks();
 	return rc;
 }
 

@@ -43,3 +43,7 @@ struct dl_phdr_info;
  * hang in its first dlopen.
  */
 int library_each_loaded(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context);
+
+/* The same protection around other code that may call dl_iterate_phdr. */
+void library_lock_walks(void);
+void library_unlock_walks(void);
