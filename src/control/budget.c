@@ -9,6 +9,7 @@
 /* A burst holds whole steps if this share of the kernels ran this often. */
 #define REPEATED_SHARE 0.9
 #define FEWEST_STEPS 4
+#define FEWEST_DEAR_STEPS 2
 #define MOST_STEPS 16
 
 /* A burst ends early once the budget needs this long to make up for it. */
@@ -62,36 +63,42 @@ void budget_add_launch(struct budget *b, const struct launch_record *launch,
 	}
 }
 
-static bool is_too_dear(const struct budget *b)
+static bool kernels_repeat(const struct budget *b, uint32_t times, bool with_last)
 {
-	return overhead_of(&b->meter).added_ns.high > b->slowdown * LONGEST_DEBT_NS;
-}
-
-/*
- * A kernel of the last burst that this one lacks is of start-up, or of another part of the step.
- * A longer burst would tell which, but after a dear one there is none, and the next is far off.
- */
-static bool kernels_repeat(const struct budget *b, uint32_t times)
-{
-	bool counts_last = !is_too_dear(b);
 	int names = 0, repeated = 0;
 
 	for (const struct budget_name *name = b->names; name < b->names + BUDGET_NAMES; name++) {
-		names += counts_last ? name->hash != 0 : name->count > 0;
+		names += with_last ? name->hash != 0 : name->count > 0;
 		repeated += name->count >= times;
 	}
 	return names > 0 && repeated >= REPEATED_SHARE * names;
 }
 
+static bool owes_long(const struct budget *b, double slowdown)
+{
+	return overhead_of(&b->meter).added_ns.high > slowdown * LONGEST_DEBT_NS;
+}
+
+static double left_for_bursts(const struct budget *b, double resident)
+{
+	return MAX(b->slowdown - resident, LEAST_SHARE * b->slowdown);
+}
+
+/*
+ * A kernel of the last burst that this one lacks is of start-up, or of another part of the step.
+ * The next burst would tell which. Where that is far off, less evidence has to do.
+ */
 bool budget_saw_whole_steps(const struct budget *b)
 {
-	return kernels_repeat(b, FEWEST_STEPS);
+	return owes_long(b, left_for_bursts(b, budget_resident_slowdown(b, 0)))
+		       ? kernels_repeat(b, FEWEST_DEAR_STEPS, false)
+		       : kernels_repeat(b, FEWEST_STEPS, true);
 }
 
 bool budget_burst_is_over(const struct budget *b, int64_t elapsed_ns)
 {
 	return elapsed_ns >= b->length_ns ||
-	       (elapsed_ns >= BUDGET_SHORTEST_BURST_NS && is_too_dear(b));
+	       (elapsed_ns >= BUDGET_SHORTEST_BURST_NS && owes_long(b, b->slowdown));
 }
 
 double budget_resident_slowdown(const struct budget *b, int64_t elapsed_ns)
@@ -125,9 +132,9 @@ static void adapt_length(struct budget *b)
 {
 	if (b->meter.launches == 0)
 		return;
-	if (is_too_dear(b) || kernels_repeat(b, MOST_STEPS))
+	if (owes_long(b, b->slowdown) || kernels_repeat(b, MOST_STEPS, true))
 		b->length_ns = MAX(b->length_ns / 2, BUDGET_SHORTEST_BURST_NS);
-	else if (!budget_saw_whole_steps(b))
+	else if (!kernels_repeat(b, FEWEST_STEPS, true))
 		b->length_ns = MIN(b->length_ns * 2, BUDGET_LONGEST_BURST_NS);
 }
 
@@ -142,7 +149,7 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 {
 	int64_t elapsed_ns = MAX(o->end_ns - o->start_ns, 1), length_ns = b->length_ns;
 	double resident = o->detached ? 0 : budget_resident_slowdown(b, elapsed_ns);
-	double allowed = MAX(b->slowdown - resident, LEAST_SHARE * b->slowdown) / (1 + b->slowdown);
+	double allowed = left_for_bursts(b, resident) / (1 + b->slowdown);
 	double loss = measured_loss(b, o);
 	double estimated_ns = overhead_of(&b->meter).added_ns.high;
 	double cost_ns, owed_ns, arrears_ns, next_owed_ns;

@@ -225,22 +225,28 @@ static void detaches_last_for_weeks_and_only_where_staying_costs(void **state)
 	assert_int_equal(control(0.01, training, 0, NS_PER_MS, EPOCH_NS, 60, true).detaches, 0);
 }
 
-/* On an H200, eager generation so stayed attached for a minute, at an estimated 5%. */
-static void start_ups_kernels_do_not_put_off_the_first_detach(void **state)
+/* The second bursts of two programs on an H200. A third would have come a minute later. */
+static void start_ups_kernels_put_off_neither_the_detach_nor_the_warning(void **state)
 {
-	struct loop start_up = { 100, 100, 6000, 2000000, 0, false };
-	struct loop eager = { 500, 40, 6000, 19750, 0, false };
+	const struct loop start_up = { 100, 100, 6000, 2000000, 0, false };
+	const struct loop loops[] = {
+		{ 5845, 71, 2000, 31000, 0, false },  /* eager generation, 2.5 steps */
+		{ 245, 16, 5400, 100, 380000, true }, /* decoding, waiting */
+	};
 	static struct budget b;
 
 	(void)state;
-	budget_init(&b, 0.01);
-	run_loop(&b, &start_up, 0, NS_PER_S / 2);
-	budget_end_burst(&b, &(struct burst_outcome){ .end_ns = NS_PER_S / 2 });
-	budget_begin_burst(&b, false);
-	run_loop(&b, &eager, 0, NS_PER_S / 20);
-	assert_false(budget_saw_whole_steps(&b));
-	run_loop(&b, &eager, NS_PER_S / 20, 2 * NS_PER_S);
-	assert_true(budget_wants_detach(&b, 2 * NS_PER_S));
+	for (size_t i = 0; i < ARRAY_SIZE(loops); i++) {
+		budget_init(&b, 0.01);
+		run_loop(&b, &start_up, 0, NS_PER_S / 2);
+		budget_end_burst(&b, &(struct burst_outcome){ .end_ns = NS_PER_S / 2 });
+		budget_begin_burst(&b, false);
+		run_loop(&b, &loops[i], 0, NS_PER_S / 20);
+		assert_false(budget_saw_whole_steps(&b));
+		run_loop(&b, &loops[i], NS_PER_S / 20, NS_PER_S / 2);
+		assert_false(budget_burst_is_over(&b, NS_PER_S / 2));
+		assert_true(budget_wants_detach(&b, NS_PER_S / 2));
+	}
 }
 
 static int changes_in(struct work_change *c, int readings, double dram, double instructions)
@@ -330,7 +336,7 @@ int main(void)
 		cmocka_unit_test(bursts_grow_to_hold_whole_steps),
 		cmocka_unit_test(ranks_that_start_apart_trace_the_same_times),
 		cmocka_unit_test(detaches_last_for_weeks_and_only_where_staying_costs),
-		cmocka_unit_test(start_ups_kernels_do_not_put_off_the_first_detach),
+		cmocka_unit_test(start_ups_kernels_put_off_neither_the_detach_nor_the_warning),
 		cmocka_unit_test(only_lasting_other_work_is_a_change),
 		cmocka_unit_test(the_measured_slowdown_is_the_planted_one),
 		cmocka_unit_test(too_few_bursts_measure_nothing),
