@@ -358,6 +358,13 @@ def test_a_switch_is_no_fault_of_the_program(machine):
     assert report["stall_turns"][0]["held_ns"] >= 1800e6
 
 
+def test_the_launch_that_starts_sampling_counts_as_held(machine):
+    """On an H200, enabling took 3 ms and the launch after it 95."""
+    machine.set("pc-start-ms", 2500)
+    record(machine, f"{SPMV} count=5", "sync")
+    assert machine.report("run")["stall_turns"][0]["held_ns"] >= 2500e6
+
+
 def test_a_window_that_closes_before_any_turn_says_so(machine):
     options = ["-q", "--launch-skip", "1000000"]
     assert "closed before its turn" in record(machine, SPMV, options=options).err

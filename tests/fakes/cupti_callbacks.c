@@ -128,6 +128,7 @@ static void on_enter(struct api_call *call)
 	}
 	notify_api(call, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_API_ENTER);
 	call->entry_seen = notify_api(call, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_API_ENTER);
+	pc_sampling_call_began();
 }
 
 static void on_exit_call(struct api_call *call)

@@ -25,6 +25,7 @@ void activity_range(const char *name, uint32_t id); /* a NULL name ends the rang
 void activity_finalize(void);
 
 void pc_sampling_launch_entered(void);
+void pc_sampling_call_began(void);
 void pc_sampling_launched(const struct launch *launch);
 void pc_sampling_context_ended(CUcontext context);
 

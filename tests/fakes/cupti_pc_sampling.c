@@ -65,12 +65,20 @@ static struct session {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint64_t last_launch_ns;
-static _Thread_local bool has_entered_launch;
+static _Thread_local bool has_entered_launch, has_just_enabled;
 
 void pc_sampling_launch_entered(void)
 {
 	has_entered_launch = true;
 	last_launch_ns = now_ns();
+}
+
+void pc_sampling_call_began(void)
+{
+	if (has_just_enabled)
+		sleep_until(now_ns() +
+			    (uint64_t)machine_setting("pc-start-ms", ANY_GPU, 0) * NS_PER_MS);
+	has_just_enabled = false;
 }
 
 void pc_sampling_launched(const struct launch *launch)
@@ -149,6 +157,7 @@ CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams *pParams)
 	pthread_mutex_unlock(&lock);
 	if (s->owner_fd < 0)
 		machine_log("MISUSE %s beside PM sampling", __func__);
+	has_just_enabled = true;
 	return CUPTI_SUCCESS;
 }
 

@@ -40,6 +40,11 @@ struct stall_process stall_process;
 
 static struct stall_process *const process = &stall_process;
 static _Thread_local int64_t launch_left_ns; /* 0 after a synchronization */
+/* Enabling returns at once, and CUPTI then holds the launch for about 0.1 s. */
+static _Thread_local struct {
+	struct stall_gpu *gpu; /* NULL outside that launch */
+	int64_t since_ns;
+} starting;
 
 static uint64_t bit_of(const struct stall_gpu *g)
 {
@@ -238,7 +243,7 @@ static void await_first_turn(struct stall_gpu *g, int64_t began_ns)
 	while (!g->answered && process->holds_first_launch && clock_monotonic_ns() < deadline_ns)
 		clock_sleep_ns(POLL_NS);
 	g->answered = true;
-	g->first_wait_ns = clock_monotonic_ns() - began_ns;
+	g->launch_wait_ns += clock_monotonic_ns() - began_ns;
 }
 
 static void on_launch(void *context)
@@ -251,10 +256,13 @@ static void on_launch(void *context)
 	g->launched_ns = now_ns;
 	if (!g->answered && process->holds_first_launch)
 		await_first_turn(g, now_ns);
-	if (g->wanted && !g->enabled)
+	if (g->wanted && !g->enabled) {
 		attempt_in_call(g, context);
-	else if (g->enabled && g->context != context)
+		starting.gpu = g->enabled ? g : NULL;
+		starting.since_ns = clock_monotonic_ns();
+	} else if (g->enabled && g->context != context) {
 		g->saw_second_context = true;
+	}
 }
 
 /* The caller is about to be held or to give up CUPTI, so there will be no later chance. */
@@ -303,6 +311,10 @@ void stalls_call_left(enum activity_calls call)
 	if (!process->in_use || call == CALLS_QUERY)
 		return;
 	process->called_ns = clock_monotonic_ns();
+	if (starting.gpu && (call & CALLS_LAUNCH)) {
+		starting.gpu->launch_wait_ns += clock_monotonic_ns() - starting.since_ns;
+		starting.gpu = NULL;
+	}
 	if (call & CALLS_LAUNCH)
 		launch_left_ns = process->called_ns;
 	else if (call == CALLS_CONTEXT_SYNC)

@@ -31,9 +31,9 @@ struct stall_gpu {
 	atomic_bool switching; /* an attempt is under way */
 	atomic_bool answered;  /* the first launch need not wait any longer for its turn */
 	atomic_bool saw_second_context;
-	_Atomic int64_t launched_ns;   /* the entry of the last kernel or graph launch, or 0 */
-	_Atomic int64_t first_wait_ns; /* of the first launch for its turn; not written yet */
-	void *_Atomic context;	       /* the one that is sampled, or was last */
+	_Atomic int64_t launched_ns;	/* the entry of the last kernel or graph launch, or 0 */
+	_Atomic int64_t launch_wait_ns; /* for a turn and for CUPTI's start; not written yet */
+	void *_Atomic context;		/* the one that is sampled, or was last */
 	struct idle_probe probe;
 
 	/* Under the lock. */

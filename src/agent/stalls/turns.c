@@ -223,7 +223,7 @@ static void write_samples(struct agent_stream *stream, int device)
 				      .period_cycles = g->period_cycles,
 				      .overflows = g->overflows,
 				      .held_ns =
-					      g->held_ns + atomic_exchange(&g->first_wait_ns, 0) };
+					      g->held_ns + atomic_exchange(&g->launch_wait_ns, 0) };
 
 	g->counts = (struct stall_counts){ 0 };
 	g->overflows = g->held_ns = 0;
