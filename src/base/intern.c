@@ -12,6 +12,7 @@
 #define FIRST_BLOCK_BYTES 1024
 #define MAX_BLOCK_BYTES 65536
 #define KEY_ALIGNMENT 8
+#define SHORT_KEY_BYTES 16
 
 struct intern_block {
 	struct intern_block *next;
@@ -19,8 +20,20 @@ struct intern_block {
 	char bytes[];
 };
 
+/* Keys of a few numbers are looked up for each launch, and memcmp costs more than the rest. */
+static inline bool are_equal(const char *a, const char *b, size_t size)
+{
+	if (size > SHORT_KEY_BYTES || size % sizeof(uint32_t))
+		return memcmp(a, b, size) == 0;
+	for (size_t i = 0; i < size; i += sizeof(uint32_t))
+		if (memcmp(a + i, b + i, sizeof(uint32_t)) != 0)
+			return false;
+	return true;
+}
+
 /* The slot that holds the key, or the empty one where it belongs. Slots hold number + 1. */
-static uint32_t *find_slot(const struct intern *set, const void *key, size_t size, uint32_t hash)
+static inline uint32_t *find_slot(const struct intern *set, const void *key, size_t size,
+				  uint32_t hash)
 {
 	for (size_t i = hash;; i++) {
 		uint32_t *slot = &set->slots[i & set->slot_mask];
@@ -30,7 +43,7 @@ static uint32_t *find_slot(const struct intern *set, const void *key, size_t siz
 			return slot;
 		known = &set->keys.at[*slot - 1];
 		if (known->hash == hash && known->size == size &&
-		    (!size || memcmp(known->bytes, key, size) == 0))
+		    are_equal(known->bytes, key, size))
 			return slot;
 	}
 }

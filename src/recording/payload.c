@@ -5,8 +5,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/macros.h"
 #include "recording/frame.h"
 #include "recording/schema.h"
+
+#define BLOCK_ROWS 256 /* are filled column by column while they stay in the first cache */
 
 /* Reading past the end sets `bad` and yields zeros, so callers check once. */
 struct payload_cursor {
@@ -16,7 +19,10 @@ struct payload_cursor {
 
 struct column {
 	uint64_t coding, shift;
-	struct payload_cursor data;
+	struct payload_cursor data; /* what is left of it */
+	uint64_t unit;		    /* 1 << shift */
+	bool all_zero;
+	uint64_t above; /* the last cell read */
 };
 
 struct payload_parser {
@@ -56,12 +62,14 @@ static struct payload_cursor take_sized(struct payload_cursor *c)
 
 static struct column take_column(struct payload_cursor *c)
 {
-	struct column column;
+	struct column column = { 0 };
 
 	column.coding = take_varint(c);
 	column.shift = take_varint(c);
 	column.data = take_sized(c);
 	column.data.bad = c->bad || column.shift >= 64;
+	column.unit = UINT64_C(1) << column.shift % 64;
+	column.all_zero = column.data.at == column.data.end;
 	return column;
 }
 
@@ -72,7 +80,10 @@ static inline const uint8_t *take_whole_varint(const uint8_t *at, uint64_t *valu
 	if (*value < 0x80)
 		return at;
 	*value += ((uint64_t)*at - 1) << 7;
-	for (int shift = 14; *at++ >= 0x80; shift += 7) {
+	if (*at++ < 0x80)
+		return at;
+	*value += ((uint64_t)*at - 1) << 14;
+	for (int shift = 21; *at++ >= 0x80; shift += 7) {
 		if (shift >= 64)
 			return NULL;
 		*value += ((uint64_t)*at - 1) << shift;
@@ -83,10 +94,10 @@ static inline const uint8_t *take_whole_varint(const uint8_t *at, uint64_t *valu
 /* Inlined, so that each coding has a loop of its own. Sums wrap, as the encoder's differences did.
  */
 static inline __attribute__((always_inline)) bool
-read_coded(const struct column *column, uint64_t coding, uint64_t *cell, size_t rows, size_t width)
+read_coded(struct column *column, uint64_t coding, uint64_t *cell, size_t rows, size_t width)
 {
 	const uint8_t *at = column->data.at, *end = column->data.end;
-	uint64_t unit = UINT64_C(1) << column->shift, above = 0, zigzag;
+	uint64_t unit = column->unit, above = column->above, zigzag;
 
 	for (; rows > 0 && at < end; rows--, cell += width) {
 		at = take_whole_varint(at, &zigzag);
@@ -97,26 +108,51 @@ read_coded(const struct column *column, uint64_t coding, uint64_t *cell, size_t 
 				 : coding == CODING_OFFSET ? cell[-1]
 							   : 0);
 	}
-	return rows == 0 && at == end;
+	column->data.at = at;
+	column->above = above;
+	return rows == 0;
 }
 
-/* Fills every `width`th cell. */
-static bool read_cells(struct column column, uint64_t *cell, size_t rows, size_t width)
+/* Fills every `width`th cell with the column's next rows. The cells start as 0. */
+static bool read_cells(struct column *column, uint64_t *cell, size_t rows, size_t width)
 {
-	if (column.data.bad || column.coding > CODING_OFFSET)
-		return false;
-	if (column.data.at == column.data.end) {
-		for (size_t i = 0; i < rows; i++, cell += width)
-			*cell = column.coding == CODING_OFFSET ? cell[-1] : 0;
+	if (column->all_zero) {
+		for (size_t i = 0; column->coding == CODING_OFFSET && i < rows; i++, cell += width)
+			*cell = cell[-1];
 		return true;
 	}
-	if (column.data.end[-1] >= 0x80)
-		return false;
-	if (column.coding == CODING_DELTA)
-		return read_coded(&column, CODING_DELTA, cell, rows, width);
-	if (column.coding == CODING_OFFSET)
-		return read_coded(&column, CODING_OFFSET, cell, rows, width);
-	return read_coded(&column, CODING_VALUE, cell, rows, width);
+	if (column->coding == CODING_DELTA)
+		return read_coded(column, CODING_DELTA, cell, rows, width);
+	if (column->coding == CODING_OFFSET)
+		return read_coded(column, CODING_OFFSET, cell, rows, width);
+	return read_coded(column, CODING_VALUE, cell, rows, width);
+}
+
+static bool read_table(struct payload_cursor *c, uint64_t stored, uint64_t *cells, size_t rows,
+		       size_t width)
+{
+	struct column columns[SCHEMA_MAX_COLUMNS];
+
+	for (size_t i = 0; i < width; i++) {
+		struct column *column = &columns[i];
+
+		*column = i < stored ? take_column(c) : (struct column){ .all_zero = true };
+		if (column->data.bad || column->coding > (i ? CODING_OFFSET : CODING_DELTA) ||
+		    (!column->all_zero && column->data.end[-1] >= 0x80))
+			return false;
+	}
+	for (size_t row = 0; row < rows; row += BLOCK_ROWS) {
+		memset(cells + row * width, 0,
+		       MIN(rows - row, BLOCK_ROWS) * width * sizeof(*cells));
+		for (size_t i = 0; i < width; i++)
+			if (!read_cells(&columns[i], cells + row * width + i,
+					MIN(rows - row, BLOCK_ROWS), width))
+				return false;
+	}
+	for (size_t i = 0; i < width; i++)
+		if (columns[i].data.at != columns[i].data.end)
+			return false;
+	return true;
 }
 
 static int parse_strings(struct payload_parser *p, struct payload_cursor c)
@@ -179,13 +215,8 @@ static int parse_table(struct payload_parser *p, const struct schema *schema,
 
 	if (rc < 0 || !count)
 		return rc;
-	for (size_t i = 0; i < width; i++) {
-		struct column column = i < stored ? take_column(&c) : (struct column){ 0 };
-
-		if ((i == 0 && column.coding == CODING_OFFSET) ||
-		    !read_cells(column, cells + i, count, width))
-			return -EBADMSG;
-	}
+	if (!read_table(&c, stored, cells, count, width))
+		return -EBADMSG;
 	for (size_t i = 0; i < width && rc == 0; i++) {
 		if (schema->columns[i] == 's')
 			rc = link_strings(p, cells + i, count, width, i < stored);
@@ -197,7 +228,6 @@ static int parse_table(struct payload_parser *p, const struct schema *schema,
 static bool read_values(struct column column, double *value, size_t rows, size_t width)
 {
 	bool doubles = column.coding == CODING_DOUBLE;
-	bool all_zero = column.data.at == column.data.end;
 
 	if (column.data.bad || (!doubles && column.coding != CODING_VALUE) ||
 	    (doubles && (size_t)(column.data.end - column.data.at) != rows * sizeof(double)))
@@ -212,7 +242,7 @@ static bool read_values(struct column column, double *value, size_t rows, size_t
 			memcpy(value, &bits, sizeof(bits));
 			*value = isfinite(*value) ? *value : NAN;
 		} else {
-			bits = all_zero ? 0 : take_varint(&column.data);
+			bits = column.all_zero ? 0 : take_varint(&column.data);
 			*value =
 				(double)(int64_t)(((bits >> 1) ^ (0 - (bits & 1))) << column.shift);
 		}

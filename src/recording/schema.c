@@ -12,6 +12,8 @@
 				_Static_assert(sizeof(*((struct batch *)0)->array.at) ==          \
 						       (sizeof(letters) - 1) * SCHEMA_CELL_BYTES, \
 					       #array " needs one letter for each field");        \
+				_Static_assert(sizeof(letters) - 1 <= SCHEMA_MAX_COLUMNS,         \
+					       #array " has too many fields");                    \
 				int unused;                                                       \
 			}),                                                                       \
 			letters, timeline                                                         \

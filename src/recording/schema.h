@@ -2,6 +2,7 @@
 #pragma once
 #include "recording/batch.h"
 
+#define SCHEMA_MAX_COLUMNS 32
 #define SCHEMA_CELL_BYTES 8
 
 /* Any of the batch's arrays of rows, seen as bytes. */

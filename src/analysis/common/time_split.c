@@ -48,15 +48,6 @@ void time_splitter_add(struct time_splitter *a, int64_t start_ns, int64_t end_ns
 	a->until_ns[kind] = MAX(a->until_ns[kind], end_ns);
 }
 
-int64_t time_splitter_busy_until_ns(const struct time_splitter *a)
-{
-	int64_t until_ns = a->until_ns[0];
-
-	for (int i = 1; i < ACTIVITY_KINDS; i++)
-		until_ns = MAX(until_ns, a->until_ns[i]);
-	return until_ns;
-}
-
 void time_splitter_pause(struct time_splitter *a)
 {
 	advance(a, time_splitter_busy_until_ns(a));

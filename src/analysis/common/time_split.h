@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/macros.h"
 #include "recording/records.h"
 
 enum time_kind {
@@ -35,7 +36,14 @@ void time_splitter_add(struct time_splitter *a, int64_t start_ns, int64_t end_ns
 		       enum time_kind kind);
 
 /* When the work added so far ends. */
-int64_t time_splitter_busy_until_ns(const struct time_splitter *a);
+static inline int64_t time_splitter_busy_until_ns(const struct time_splitter *a)
+{
+	int64_t until_ns = a->until_ns[0];
+
+	for (int i = 1; i < ACTIVITY_KINDS; i++)
+		until_ns = MAX(until_ns, a->until_ns[i]);
+	return until_ns;
+}
 
 /* Counts all work added so far. The time until the next launch is unknown, so it is not idle. */
 void time_splitter_pause(struct time_splitter *a);

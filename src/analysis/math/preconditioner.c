@@ -9,6 +9,8 @@
 #define RIDGE 1e-5F /* of the diagonal; keeps the factors positive in single precision */
 #define ROW_VECTORS (BLOCK_UNKNOWNS / SIMD_WIDTH)
 
+_Static_assert(ROW_VECTORS < 64, "add_products has a bit for each");
+
 struct candidate {
 	float information;
 	uint32_t unknown;
@@ -48,35 +50,42 @@ static int choose_members(struct preconditioner *c, const struct problem *p,
 }
 
 /*
- * `places` is each unknown's place in the block, plus 1, or 0. Rows are added a vector at a time,
- * so up to a vector's worth of each ends up beyond the diagonal, where nothing reads it.
+ * `places` is each unknown's place in `products`, plus 1, or 0. Launches that run together have
+ * adjacent places, so few vectors of a row get anything. Up to a vector's worth of a row ends up
+ * beyond the diagonal, where nothing reads it.
  */
 WIDE static void add_products(struct preconditioner *c, const struct equation *e,
 			      const uint16_t *places)
 {
 	simd_floats dense[ROW_VECTORS] = { 0 };
 	struct entry in[BLOCK_UNKNOWNS];
-	size_t n = 0, lowest = BLOCK_UNKNOWNS;
+	float inverse = 1 / e->variance[0];
+	uint64_t used = 0; /* a bit for each of `dense` */
+	size_t n = 0;
 
 	for (size_t k = 0; k < e->n && n < BLOCK_UNKNOWNS; k++) {
 		size_t place = places[e->entries[k].term];
 
 		if (place-- == 0)
 			continue;
-		in[n++] = (struct entry){ (uint32_t)place, e->entries[k].weight / e->variance[0] };
+		in[n++] = (struct entry){ (uint32_t)place, e->entries[k].weight * inverse };
 		dense[place / SIMD_WIDTH][place % SIMD_WIDTH] += e->entries[k].weight;
-		lowest = MIN(lowest, place);
+		used |= UINT64_C(1) << place / SIMD_WIDTH;
 	}
 	for (size_t a = 0; a < n; a++) {
 		simd_floats *row = c->products + (size_t)in[a].term * ROW_VECTORS;
+		uint64_t left = used & ((UINT64_C(2) << in[a].term / SIMD_WIDTH) - 1);
+		float weight = in[a].weight;
 
-		for (size_t v = lowest / SIMD_WIDTH; v <= in[a].term / SIMD_WIDTH; v++)
-			row[v] += in[a].weight * dense[v];
+		for (; left; left &= left - 1)
+			row[__builtin_ctzll(left)] += weight * dense[__builtin_ctzll(left)];
 	}
 }
 
-static float product(const struct preconditioner *c, size_t row, size_t column)
+static inline float product(const struct preconditioner *c, size_t a, size_t b)
 {
+	size_t row = MAX(c->places[a], c->places[b]), column = MIN(c->places[a], c->places[b]);
+
 	return c->products[row * ROW_VECTORS + column / SIMD_WIDTH][column % SIMD_WIDTH];
 }
 
@@ -94,6 +103,12 @@ int preconditioner_init(struct preconditioner *c, const struct problem *p, const
 		return -ENOMEM;
 	for (size_t i = 0; i < c->n; i++)
 		places[c->members[i]] = (uint16_t)(i + 1);
+	for (size_t j = 0, place = 0; j < p->n_unknowns; j++) {
+		if (places[j]) {
+			c->places[places[j] - 1] = (uint16_t)place;
+			places[j] = (uint16_t)++place;
+		}
+	}
 	for (size_t i = 0; i < p->n_equations; i++)
 		add_products(c, &p->equations[i], places);
 	free(places);
@@ -124,6 +139,16 @@ subtract_products(simd_floats *from, const simd_floats *a, const simd_floats *b,
 	*from -= (s0 + s1) + (s2 + s3);
 }
 
+/* A row depends only on those above it, so the last factors hold until a member's state differs. */
+static size_t count_unchanged(const struct preconditioner *c, const simd_floats *movable)
+{
+	for (size_t a = 0; a < c->n && c->is_factored; a++)
+		for (int l = 0; l < SIMD_WIDTH; l++)
+			if ((movable[c->members[a]][l] > 0) != (c->factor[row_start(a) + a][l] > 0))
+				return a;
+	return c->is_factored ? c->n : 0;
+}
+
 /* An unknown that is held gets 0 for 1 / D, which takes it out of all later rows. */
 WIDE void preconditioner_factor(struct preconditioner *c, const struct problem *p,
 				const simd_floats *movable)
@@ -131,7 +156,7 @@ WIDE void preconditioner_factor(struct preconditioner *c, const struct problem *
 	simd_floats unscaled[BLOCK_UNKNOWNS]
 		__attribute__((aligned(sizeof(simd_floats)))); /* the row of L D */
 
-	for (size_t a = 0; a < c->n; a++) {
+	for (size_t a = count_unchanged(c, movable); a < c->n; a++) {
 		simd_floats *row = c->factor + row_start(a), pull = p->unknowns[c->members[a]].pull;
 		float ridge = RIDGE * product(c, a, a);
 		simd_floats pivot = pull + (product(c, a, a) + ridge);
@@ -150,6 +175,29 @@ WIDE void preconditioner_factor(struct preconditioner *c, const struct problem *
 					    ? 1 / MAX(pivot[l], pull[l] + ridge)
 					    : 0;
 	}
+	c->is_factored = true;
+}
+
+/* Solves L' x = z in place. Rows are taken four at a time, so that z is written less often. */
+WIDE static void substitute_back(const struct preconditioner *c, simd_floats *z)
+{
+	for (size_t end = c->n, first; end > 0; end = first) {
+		const simd_floats *r0, *r1, *r2, *r3;
+		simd_floats z0, z1, z2, z3;
+
+		first = end < 4 ? 0 : end - 4;
+		for (size_t a = end - 1; a > first; a--)
+			for (size_t b = first; b < a; b++)
+				z[b] -= c->factor[row_start(a) + b] * z[a];
+		if (first == 0)
+			return;
+		r0 = c->factor + row_start(first), z0 = z[first];
+		r1 = c->factor + row_start(first + 1), z1 = z[first + 1];
+		r2 = c->factor + row_start(first + 2), z2 = z[first + 2];
+		r3 = c->factor + row_start(first + 3), z3 = z[first + 3];
+		for (size_t b = 0; b < first; b++)
+			z[b] -= (r0[b] * z0 + r1[b] * z1) + (r2[b] * z2 + r3[b] * z3);
+	}
 }
 
 WIDE void preconditioner_apply(const struct preconditioner *c, const simd_floats *movable,
@@ -165,11 +213,7 @@ WIDE void preconditioner_apply(const struct preconditioner *c, const simd_floats
 	}
 	for (size_t a = 0; a < c->n; a++)
 		z[a] *= c->factor[row_start(a) + a];
-	for (size_t a = c->n; a-- > 0;) {
-		const simd_floats *row = c->factor + row_start(a);
-		simd_floats solved = out[c->members[a]] = z[a];
-
-		for (size_t b = 0; b < a; b++)
-			z[b] -= row[b] * solved;
-	}
+	substitute_back(c, z);
+	for (size_t a = 0; a < c->n; a++)
+		out[c->members[a]] = z[a];
 }

@@ -15,6 +15,8 @@ struct preconditioner {
 	uint32_t members[BLOCK_UNKNOWNS];
 	simd_floats *products; /* rows of the normal matrix without priors, up to the diagonal */
 	simd_floats *factor;   /* of that with priors, as L D L': L, and 1 / D on the diagonal */
+	uint16_t places[BLOCK_UNKNOWNS]; /* of the members in `products`, which go by unknown */
+	bool is_factored;
 };
 
 /*

@@ -24,7 +24,7 @@ struct solver {
 };
 
 /* Also sets `scale`, from the diagonal of C^-1 alone. */
-static void factor(struct solver *s)
+WIDE static void factor(struct solver *s)
 {
 	const struct problem *p = s->p;
 	simd_floats after = { 0 };
@@ -78,7 +78,11 @@ WIDE static void apply(const struct solver *s, const simd_floats *v, bool with_y
 		simd_floats value = s->work[i] - carried;
 
 		carried = value * s->carry[i];
-		for (; at < end; at++)
+		for (; at + 1 < end; at += 2) {
+			out[at[0].term] += at[0].weight * value;
+			out[at[1].term] += at[1].weight * value;
+		}
+		if (at < end)
 			out[at->term] += at->weight * value;
 	}
 }

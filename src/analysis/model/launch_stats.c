@@ -128,7 +128,8 @@ static int add_lone(struct launch_stats *s, struct stats_bin *bin, const struct 
 	bin->lone_squares += (double)f->ns * (double)f->ns;
 	if (contexts_add(&bin->contexts, f) < 0)
 		return -ENOMEM;
-	context = contexts_find(&bin->contexts, f);
+	/* A bin's only context gets no class of its own. */
+	context = bin->contexts.list.n > 1 ? contexts_find(&bin->contexts, f) : NULL;
 	return note_if_first(s, f, context ? context->launches : bin->launches);
 }
 

@@ -19,13 +19,29 @@ static void add(struct gap_sum *sum, struct gap_sum more)
 	sum->ns += more.ns;
 }
 
-int gap_table_add(struct gap_table *t, const struct idle_gap *gap)
+/* Returns its number, -ENOENT if the table is full, or -ENOMEM. */
+static int find_kind(struct gap_table *t, const struct idle_gap *gap)
 {
 	const int key[2] = { gap->before, gap->after };
+	size_t name = (size_t)gap->before;
+	int number;
+
+	if (name >= t->recent.n && vec_resize(&t->recent, name + 1) < 0)
+		return -ENOMEM;
+	number = t->recent.at[name] - 1;
+	if (number >= 0 && t->kinds.at[number].longest.after == gap->after)
+		return number;
+	number = t->kinds.n < (length_ns(gap) < SHORT_NS ? MAX_KINDS : 2 * MAX_KINDS)
+			 ? intern_add(&t->keys, key, sizeof(key))
+			 : intern_find(&t->keys, key, sizeof(key));
+	t->recent.at[name] = MAX(number + 1, 0);
+	return number;
+}
+
+int gap_table_add(struct gap_table *t, const struct idle_gap *gap)
+{
 	const struct gap_sum one = { 1, length_ns(gap) };
-	bool has_room = t->kinds.n < (one.ns < SHORT_NS ? MAX_KINDS : 2 * MAX_KINDS);
-	int number = has_room ? intern_add(&t->keys, key, sizeof(key))
-			      : intern_find(&t->keys, key, sizeof(key));
+	int number = find_kind(t, gap);
 	struct gap_kind_sums *kind;
 	size_t bin = 0;
 
@@ -84,6 +100,7 @@ void gap_table_free(struct gap_table *t)
 {
 	vec_free(&t->kinds);
 	vec_free(&t->listed);
+	vec_free(&t->recent);
 	intern_free(&t->keys);
 }
 

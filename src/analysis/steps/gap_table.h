@@ -33,6 +33,7 @@ struct gap_table {
 	VEC(struct gap_kind_sums) kinds;
 	VEC(struct listed_gap) listed; /* the first ones, in order */
 	struct intern keys;
+	VEC(int) recent; /* for each name, the kind of the last gap after it, plus 1 */
 };
 
 /* In order of start. 0 or -ENOMEM. */

@@ -25,6 +25,7 @@ struct launch_reader {
 	struct walk *walk;
 	struct span between; /* the starts of the last two launches */
 	struct spans untraced;
+	size_t passed;	      /* of those, so many end before `between` */
 	int64_t known_damage; /* the walk's damaged chunks when `untraced` was found; -1 before */
 	struct intern streams;
 	VEC(struct span) latest; /* for each of `streams`: its kernel with the latest end */
@@ -117,11 +118,17 @@ int launch_reader_follows_untraced(struct launch_reader *r)
 {
 	int64_t damage = walk_damaged_chunks(r->walk);
 
-	if (damage != r->known_damage &&
-	    untraced_find(&r->untraced, r->job, r->query.gpu, r->query.process) < 0)
-		return -ENOMEM;
-	r->known_damage = damage;
-	return spans_touch(&r->untraced, r->between);
+	if (damage != r->known_damage) {
+		if (untraced_find(&r->untraced, r->job, r->query.gpu, r->query.process) < 0)
+			return -ENOMEM;
+		r->known_damage = damage;
+		r->passed = 0;
+	}
+	while (r->passed < r->untraced.list.n &&
+	       r->untraced.list.at[r->passed].to_ns <= r->between.from_ns)
+		r->passed++;
+	return r->passed < r->untraced.list.n &&
+	       r->untraced.list.at[r->passed].from_ns < r->between.to_ns;
 }
 
 void launch_reader_close(struct launch_reader *r)

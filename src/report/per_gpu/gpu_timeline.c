@@ -1,7 +1,6 @@
 #include "report/per_gpu/gpu_timeline.h"
 
 #include <math.h>
-#include <stdatomic.h>
 
 #include "base/error.h"
 #include "report/per_gpu/prefetch.h"
@@ -17,7 +16,6 @@ struct gpu_timeline {
 	struct launch_reader *launch_reader;
 	struct running_order order;
 	uint64_t next_tag;
-	_Atomic int64_t needed_from_ns;
 
 	struct sample_reader *sample_reader;
 	struct timeline_sample samples[BATCH_SAMPLES];
@@ -81,7 +79,6 @@ static int fill_launches(void *context, struct timeline_launch *out, struct erro
 	const struct walk_item *item;
 	int count = 0, rc = 0;
 
-	launch_reader_skip(t->launch_reader, t->needed_from_ns);
 	while (count < BATCH_LAUNCHES &&
 	       (rc = launch_reader_next(t->launch_reader, &item, err)) > 0) {
 		struct timeline_launch *launch = &out[count++];
@@ -99,7 +96,7 @@ static int fill_launches(void *context, struct timeline_launch *out, struct erro
 		launch->waiting_ns = item->waiting_ns;
 		launch->end_ns = item->end_ns;
 		launch->bytes = id->is_kernel ? 0 : MAX(item->shape->bytes, 0);
-		if (id->is_kernel && launch->warps == 0)
+		if (id->is_kernel && id->launch.warps == 0)
 			launch_ids_count_threads(launch, item->shape);
 		launch->node = (uint32_t)(node ^ node >> 32 << 16);
 		launch->tag = t->next_tag++;
@@ -151,7 +148,12 @@ static int next_launches(void *context, const struct timeline_launch **at, size_
 
 static void skip_launches(void *context, int64_t before_ns)
 {
-	((struct gpu_timeline *)context)->needed_from_ns = before_ns;
+	struct gpu_timeline *t = context;
+
+	/* A thread that runs ahead would unpack what is then skipped. */
+	if (t->prefetch)
+		prefetch_end_thread(t->prefetch);
+	launch_reader_skip(t->launch_reader, before_ns);
 }
 
 static void take_sample(struct gpu_timeline *t, const struct checked_sample *item, size_t slot)
@@ -204,7 +206,6 @@ static int begin_pass(void *context, bool samples, struct error *err)
 
 	end_pass(t);
 	t->next_tag = 0;
-	t->needed_from_ns = INT64_MIN;
 	rc = gpu_timeline_open_launches(&t->launch_reader, &t->setup, err);
 	if (rc >= 0 && samples)
 		rc = sample_reader_open(&t->sample_reader, &t->setup.checks, 1, t->setup.read_span,

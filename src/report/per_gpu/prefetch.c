@@ -24,7 +24,7 @@ struct prefetch {
 	size_t filled, taken; /* the taker still uses the slot that it took last */
 	bool stopping;
 
-	struct slot slots[SLOTS]; /* only the first without a thread */
+	struct slot slots[SLOTS]; /* only one without a thread */
 };
 
 static void *run_ahead(void *argument)
@@ -68,6 +68,10 @@ static struct slot *take(struct prefetch *r)
 {
 	struct slot *slot = &r->slots[r->taken % SLOTS];
 
+	if (!r->threaded && r->taken < r->filled) {
+		r->taken++;
+		return slot;
+	}
 	if (!r->threaded) {
 		slot->rc = r->fill(r->context, &slot->batch, &r->err);
 		return slot;
@@ -98,15 +102,22 @@ int prefetch_next(struct prefetch *r, const struct timeline_launch **at, size_t 
 	return slot->rc;
 }
 
+void prefetch_end_thread(struct prefetch *r)
+{
+	if (!r->threaded)
+		return;
+	pthread_mutex_lock(&r->lock);
+	r->stopping = true;
+	pthread_cond_signal(&r->changed);
+	pthread_mutex_unlock(&r->lock);
+	pthread_join(r->thread, NULL);
+	r->threaded = false;
+}
+
 void prefetch_stop(struct prefetch *r)
 {
-	if (r && r->threaded) {
-		pthread_mutex_lock(&r->lock);
-		r->stopping = true;
-		pthread_cond_signal(&r->changed);
-		pthread_mutex_unlock(&r->lock);
-		pthread_join(r->thread, NULL);
-	}
+	if (r)
+		prefetch_end_thread(r);
 	for (size_t i = 0; r && i < SLOTS; i++)
 		vec_free(&r->slots[i].batch.list);
 	free(r);

@@ -20,4 +20,7 @@ struct prefetch *prefetch_start(prefetch_fill *fill, void *context, bool threade
 /* The next batch, valid until the next call. After the end, `fill` is not called again. */
 int prefetch_next(struct prefetch *r, const struct timeline_launch **at, size_t *n,
 		  struct error *err);
+
+/* Waits for the thread. After the batches that it has filled, prefetch_next calls `fill` itself. */
+void prefetch_end_thread(struct prefetch *r);
 void prefetch_stop(struct prefetch *r); /* waits for the thread and frees; accepts NULL */

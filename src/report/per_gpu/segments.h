@@ -8,8 +8,8 @@
 #pragma once
 #include "job/job.h"
 
-/* Of unpacked launches and samples: some 7 million launches. It bounds the cost of a selection. */
-#define SEGMENT_BYTES (INT64_C(64) << 20)
+/* Of unpacked launches and samples: some 14 million launches. It bounds a selection's cost. */
+#define SEGMENT_BYTES (INT64_C(128) << 20)
 
 /* A summary follows each window, so its cost must not grow with the windows before it. */
 #define SEGMENT_WINDOWS 32
