@@ -222,6 +222,22 @@ def resumes_beside_threads():
         thread.join()
 
 
+def launches_while_loading():
+    """A library's constructor, which holds the loader's lock, launches often and then elsewhere."""
+
+    @ctypes.CFUNCTYPE(None)
+    def construct():
+        for _ in range(12000):
+            launch("usual")
+        time.sleep(0.5)
+        launch("new")
+
+    launch("start")
+    product(1)
+    ctypes.c_void_p.in_dll(blas, "construct").value = ctypes.cast(construct, ctypes.c_void_p).value
+    ctypes.CDLL(os.path.abspath("libconstructor.so"))
+
+
 def stays_observed():
     """It has more launches at usual places than it takes to suspend the observer."""
     launch("start")

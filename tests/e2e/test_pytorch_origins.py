@@ -21,6 +21,7 @@ PYTHON = ROOT / os.environ.get("GPUTAP_PYTORCH", ".deps/pytorch") / "bin" / "pyt
 BLAS = """
 #include <stdio.h>
 int script_kernel(const char *name, int duration_us);
+void (*construct)(void);
 void sgemm_(char *a, char *b, int *n, int *m, int *k, float *alpha, float *x, int *ldx, float *y,
 	int *ldy, float *beta, float *z, int *ldz)
 {
@@ -209,6 +210,13 @@ def test_the_observer_may_go_and_come_while_other_threads_launch(machine, comman
     origins = [(name, o) for name, o in launch_origins(machine) if name in wanted]
     assert all(o.names("o") == wanted[name] for name, o in origins if not o.marks)
     assert sum(bool(o.marks) for _, o in origins) < 600 and len(origins) > 20000
+
+
+def test_a_suspension_may_fall_due_while_a_library_is_being_loaded(machine, command):
+    source = "extern void (*construct)(void); __attribute__((constructor)) void f() { construct(); }"
+    compile_program(machine, "cc", "c.c", source, "-shared", "-fPIC", output="libconstructor.so")
+    machine.gputap("-o", "run", *command("launches_while_loading"))
+    assert recorded_origins(machine)["new"].names("p")[-2].endswith(".construct")
 
 
 @pytest.mark.parametrize("reason", ["backward", "boxed", "shapes"])

@@ -298,6 +298,16 @@ static void observe(bool on)
 	pytorch.watching = on;
 }
 
+/*
+ * With the lock. A thread's first use of the observers waits for the loader's lock, which a library
+ * that launches as it is loaded holds. So it comes before launches begin to wait for ours.
+ */
+static void suspend(void)
+{
+	libtorch_copy_observers();
+	suspension.on = true;
+}
+
 /* With the lock. A program that needs the observer now and then soon keeps it. */
 static void resume(void)
 {
@@ -477,7 +487,7 @@ void operators_watch(bool on)
 		resume();
 	else if (pytorch.watching && suspension.possible &&
 		 suspension.familiar >= suspension.familiar_needed)
-		suspension.on = true;
+		suspend();
 	observe(pytorch.wanted && !suspension.on);
 	unlock();
 }
