@@ -145,6 +145,27 @@ def fork():
         launch(f"parent after {name}")
 
 
+def fork_beside_a_library_walk():
+    """Like threadpoolctl, a thread needs the GIL while it holds the loader's list of libraries."""
+
+    @ctypes.CFUNCTYPE(ctypes.c_int)
+    def visit():
+        inside.set()
+        done.wait()
+        return 1
+
+    inside, done = threading.Event(), threading.Event()
+    launch("before")
+    threading.Thread(target=ctypes.CDLL(None).dl_iterate_phdr, args=(visit, None)).start()
+    inside.wait()
+    time.sleep(0.5)  # the agent's thread comes to wait for that list
+    if os.fork() == 0:
+        os._exit(0)
+    done.set()
+    assert os.wait()[1] == 0
+    launch("after")
+
+
 def load_batch():
     time.sleep(0.05)  # the wait
 

@@ -4,10 +4,14 @@
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/error.h"
+
+#define FORK_WAIT_NS (3 * NS_PER_S)
 
 struct library_search {
 	const char *prefix;
@@ -52,10 +56,34 @@ int library_bind(void *handle, const char *what, const struct symbol *symbols, v
 }
 
 static pthread_mutex_t walk_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic pthread_t forking; /* the thread that holds it for a fork, or 0 */
 
-static void lock_walks(void)
+/*
+ * A walk may be waiting for one of the program's, whose callback needs what the forking thread
+ * holds, such as the GIL. The child then inherits the loader's lock as it would without us.
+ */
+static void prepare_fork(void)
 {
-	pthread_mutex_lock(&walk_lock);
+	struct timespec deadline = clock_timespec(clock_realtime_ns() + FORK_WAIT_NS);
+
+	if (pthread_mutex_timedlock(&walk_lock, &deadline) == 0)
+		forking = pthread_self();
+}
+
+static void unlock_in_parent(void)
+{
+	if (forking != pthread_self())
+		return;
+	forking = 0;
+	pthread_mutex_unlock(&walk_lock);
+}
+
+static void unlock_in_child(void)
+{
+	if (atomic_exchange(&forking, 0) == pthread_self())
+		pthread_mutex_unlock(&walk_lock);
+	else
+		pthread_mutex_init(&walk_lock, NULL);
 }
 
 void library_unlock_walks(void)
@@ -65,7 +93,7 @@ void library_unlock_walks(void)
 
 static void guard_forks(void)
 {
-	pthread_atfork(lock_walks, library_unlock_walks, library_unlock_walks);
+	pthread_atfork(prepare_fork, unlock_in_parent, unlock_in_child);
 }
 
 void library_lock_walks(void)
@@ -73,7 +101,7 @@ void library_lock_walks(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, guard_forks);
-	lock_walks();
+	pthread_mutex_lock(&walk_lock);
 }
 
 int library_each_loaded(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context)

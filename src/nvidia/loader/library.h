@@ -39,8 +39,8 @@ bool library_find_loaded(const char *prefix, char *out);
 struct dl_phdr_info;
 
 /*
- * dl_iterate_phdr, which a fork waits for. A child would otherwise inherit the loader's lock, and
- * hang in its first dlopen.
+ * dl_iterate_phdr, which a fork waits up to 3 s for. A child would otherwise inherit the loader's
+ * lock, and hang in its first dlopen.
  */
 int library_each_loaded(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context);
 
