@@ -238,6 +238,29 @@ def launches_while_loading():
     ctypes.CDLL(os.path.abspath("libconstructor.so"))
 
 
+def beside_a_library_walk():
+    """Like threadpoolctl, a thread needs the GIL while it holds the loader's list of libraries."""
+
+    @ctypes.CFUNCTYPE(ctypes.c_int)
+    def visit():
+        inside.set()
+        done.wait()
+        return 1
+
+    inside, done = threading.Event(), threading.Event()
+    with_gil = ctypes.PyDLL("libcuda.so.1").script_kernel
+    walker = threading.Thread(target=ctypes.CDLL(None).dl_iterate_phdr, args=(visit, None))
+    if sys.argv[2] == "suspended":
+        at_usual_places()
+    for _ in range(2000 if sys.argv[2] == "learning" else 0):
+        launch("usual")
+    walker.start()
+    inside.wait()
+    with_gil(b"with the GIL", 10)  # with the GIL
+    done.set()
+    walker.join()
+
+
 def stays_observed():
     """It has more launches at usual places than it takes to suspend the observer."""
     launch("start")

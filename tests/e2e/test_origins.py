@@ -90,6 +90,12 @@ def test_a_forked_child_has_origins_of_its_own(machine, version):
     assert {name: callers(origin) for name, origin in recorded(machine).items()} == wanted
 
 
+@forks_with_threads
+def test_a_fork_does_not_wait_for_ever_for_a_thread_that_lists_libraries(machine):
+    machine.gputap("-o", "run", *command("3.12", "fork_beside_a_library_walk"))
+    assert list(recorded(machine)) == ["before", "after"]
+
+
 @every_python
 def test_daemon_threads_may_launch_while_python_ends(machine, version):
     machine.gputap("-o", "run", *command(version, "daemons"))
@@ -115,6 +121,7 @@ long PyCell_Type, _PyRuntime, state[32] = { [7] = 8 };
 const char *Py_GetVersion(void) { return VERSION " (main)"; }
 int Py_IsInitialized(void) { return 1; }
 void *PyGILState_GetThisThreadState(void) { return state; }
+int PyGILState_Check(void) { return 0; }
 int script_kernel(const char *name, int us), fake_synchronize(int device);
 int main(void) { return script_kernel("a", 1) || script_kernel("b", 1) || fake_synchronize(0); }
 """
@@ -149,6 +156,7 @@ long PyCell_Type, _PyRuntime, state[36] = { [7] = (long)&state[34] }, reads;
 const char *Py_GetVersion(void) { return "3.12.1 (main)"; }
 int Py_IsInitialized(void) { return 1; }
 void *PyGILState_GetThisThreadState(void) { return state; }
+int PyGILState_Check(void) { return 0; }
 int script_kernel(const char *name, int us);
 long syscall(long number, ...);
 long process_vm_readv(int pid, void *to, long n, void *from, long m, long flags)

@@ -213,10 +213,16 @@ def test_the_observer_may_go_and_come_while_other_threads_launch(machine, comman
 
 
 def test_a_suspension_may_fall_due_while_a_library_is_being_loaded(machine, command):
-    source = "extern void (*construct)(void); __attribute__((constructor)) void f() { construct(); }"
+    source = "extern void (*construct)(void); __attribute__((constructor)) void f() {construct();}"
     compile_program(machine, "cc", "c.c", source, "-shared", "-fPIC", output="libconstructor.so")
     machine.gputap("-o", "run", *command("launches_while_loading"))
     assert recorded_origins(machine)["new"].names("p")[-2].endswith(".construct")
+
+
+@pytest.mark.parametrize("state", ["learning", "suspended"])
+def test_a_launch_with_the_gil_does_not_wait_for_the_loader(machine, command, state):
+    machine.gputap("-o", "run", *command("beside_a_library_walk"), state)
+    assert recorded_origins(machine)["with the GIL"].line.line == at("with the GIL")
 
 
 @pytest.mark.parametrize("reason", ["backward", "boxed", "shapes"])

@@ -85,6 +85,7 @@ static struct interpreter {
 	const char *(*Py_GetVersion)(void);
 	int (*Py_IsInitialized)(void);
 	void *(*PyGILState_GetThisThreadState)(void);
+	int (*PyGILState_Check)(void);
 	void *PyBaseObject_Type, *PyCell_Type, *PyCode_Type, *_PyRuntime; // NOLINT
 } python;
 
@@ -92,6 +93,7 @@ static const struct symbol symbols[] = {
 	SYMBOL(struct interpreter, Py_GetVersion),
 	SYMBOL(struct interpreter, Py_IsInitialized),
 	SYMBOL(struct interpreter, PyGILState_GetThisThreadState),
+	SYMBOL(struct interpreter, PyGILState_Check),
 	SYMBOL(struct interpreter, PyBaseObject_Type),
 	SYMBOL(struct interpreter, PyCell_Type),
 	SYMBOL(struct interpreter, PyCode_Type),
@@ -172,6 +174,11 @@ uintptr_t cpython_address(void)
 uintptr_t cpython_this_thread(void)
 {
 	return python.Py_IsInitialized() ? (uintptr_t)python.PyGILState_GetThisThreadState() : 0;
+}
+
+bool cpython_may_hold_gil(void)
+{
+	return python.PyGILState_Check();
 }
 
 bool cpython_is_thread(struct memory_copy *copy, uintptr_t state, uintptr_t thread)

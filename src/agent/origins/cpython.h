@@ -32,6 +32,12 @@ int cpython_find(struct error *err);
 uintptr_t cpython_address(void);     /* one in the interpreter's machine code */
 uintptr_t cpython_this_thread(void); /* its PyThreadState, or 0 */
 
+/*
+ * For a thread with frames. With the GIL it must not unwind, which can wait for the loader's list
+ * of libraries: a Python callback of dl_iterate_phdr holds that list while it waits for the GIL.
+ */
+bool cpython_may_hold_gil(void);
+
 /* Whether `state` still is that of the thread with this pthread_t. */
 bool cpython_is_thread(struct memory_copy *copy, uintptr_t state, uintptr_t thread);
 

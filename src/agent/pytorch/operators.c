@@ -9,6 +9,7 @@
 
 #include "agent/common/fork_guard.h"
 #include "agent/native/native_stacks.h"
+#include "agent/origins/cpython.h"
 #include "agent/origins/python.h"
 #include "agent/pytorch/libtorch.h"
 #include "agent/pytorch/places.h"
@@ -322,7 +323,9 @@ static void resume(void)
 
 static stack_id stack_from_symbols(stack_id python)
 {
-	return native_stack_operators(python == STACK_EMPTY ? native_stack() : python);
+	if (python == STACK_EMPTY)
+		return native_stack_operators(native_stack());
+	return cpython_may_hold_gil() ? python : native_stack_operators(python);
 }
 
 static stack_id observed_stack(const struct thread *thread, stack_id python)

@@ -39,7 +39,7 @@ static uint64_t digest_frames(const struct native_frame *frames, size_t count)
 /* 0 if the place is not known. */
 static uint64_t current_digest(stack_id python)
 {
-	if (python == STACK_EMPTY || python == STACK_FULL)
+	if (python == STACK_EMPTY || python == STACK_FULL || cpython_may_hold_gil())
 		return 0;
 	return native_stack_digest(cpython_address(), digest_frames, python);
 }
