@@ -132,6 +132,43 @@ def test_a_real_trainers_planted_problems_are_named_in_order(machine):
     assert figures["flops_per_s"] * figures["time_ns"] / 1e9 == pytest.approx(3.71e12, rel=0.05)
 
 
+def test_a_real_trainers_problems_are_named_at_their_lines(machine):
+    _, saved = diagnosis(machine, ROOT / "examples/training")
+    assert [(f["kind"], f["where"]) for f in saved] == [
+        ("host_wait", "train.py:30 step"),
+        ("pageable_copy", "train.py:31 step"),
+        ("no_tensor_cores", "train.py:25 Net.forward"),
+        ("host_wait", "train.py:31 step"),
+        ("copy_kernels", "train.py:17 Block.forward"),
+    ]
+
+
+def test_real_kernels_bad_accesses_are_named_and_their_stalls_are_nsight_computes(machine):
+    whole = report(machine, ROOT / "tests/data/h200/access")
+    assert [(f["kind"], f["evidence"]["kernel"]["short_name"]) for f in whole["findings"]] == [
+        ("uncoalesced_stores", "write_strided"),
+        ("bank_conflicts", "tile<0>"),
+        ("uncoalesced_loads", "read_strided"),
+    ]
+    tops = {row["short_name"]: row["reasons"][0] for row in whole["stalls"]}
+    assert {(name, top["reason"]): top["share"] for name, top in tops.items()} == pytest.approx(
+        {
+            ("copy_coalesced", "long_scoreboard"): 0.893,
+            ("read_strided", "long_scoreboard"): 0.967,
+            ("write_strided", "long_scoreboard"): 0.685,
+            ("tile<0>", "mio_throttle"): 0.421,
+            ("tile<1>", "long_scoreboard"): 0.660,
+        },
+        abs=0.02,
+    )
+
+
+def test_real_page_faults_promise_their_kernels_whole_time(machine):
+    whole, saved = diagnosis(machine, "h200/managed")
+    (faults,) = (f for f in saved if f["kind"] == "page_faults")
+    assert faults["saving_ns"] == pytest.approx(whole["kernels"][0]["time_ns"])
+
+
 def test_real_ranks_on_one_gpu_are_told_so(machine):
     _, saved = diagnosis(machine, "h100/fsdp")
     assert saved[0]["kind"] == "exposed_communication"

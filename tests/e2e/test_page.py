@@ -18,12 +18,14 @@ US = 1000
 MS = 1000 * US
 REAL_RECORDINGS = [
     "examples/resnet50",
+    "examples/training",
     "examples/transpose/before",
     "tests/data/h100/decode",
     "tests/data/h100/dependent-launch",
     "tests/data/h100/fsdp",
     "tests/data/origins/bert",
     "tests/data/h100/trainer",
+    "tests/data/h200/access",
     "tests/untraced/stranger",
 ]
 MARKUP_NAMES = [
