@@ -2,14 +2,16 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "report/checks/launch_reader.h"
 #include "report/each_host_row.h"
 
 /*
- * CUPTI empties the driver's queue of events about every 0.1 s, and does not say when it was full.
+ * CUPTI empties the driver's queue of events in this period, and does not say when it was full.
  * It then gives the first migrations and no fault. On an H200 that took at least 3,700 migrations.
  */
+#define QUEUE_PERIOD_NS (125 * NS_PER_MS)
 #define QUEUE_MIGRATIONS 1000
 #define PREFETCH_BYTES (1 << 20) /* a prefetch moves 2 MiB at a time, and a fault a few pages */
 
@@ -104,14 +106,20 @@ static void charge(struct builder *b, const struct walk_item *launch, int64_t ns
 	b->p->fault_ns = tally_sum_ns(b->p->fault_ns, ns);
 }
 
-static bool may_have_lost_events(const struct walk_item *launch, const struct service *at,
-				 const struct service *end)
+/* A row that begins a flood of migrations stands for a whole period, and the others for no time. */
+static void stretch_floods(struct paging *p, struct service *at, const struct service *end)
 {
 	int64_t migrations = 0;
 
-	for (; at < end && at->span.from_ns < launch->end_ns && migrations < QUEUE_MIGRATIONS; at++)
-		migrations += at->span.from_ns >= launch->start_ns ? at->migrations : 0;
-	return migrations >= QUEUE_MIGRATIONS;
+	for (const struct service *ahead = at; at < end; migrations -= at++->migrations) {
+		int64_t to_ns = tally_sum_ns(at->span.from_ns, QUEUE_PERIOD_NS);
+
+		for (; ahead < end && ahead->span.from_ns <= to_ns; ahead++)
+			migrations += ahead->migrations;
+		if (at->migrations)
+			at->span.to_ns = migrations >= QUEUE_MIGRATIONS ? to_ns : at->span.from_ns;
+		p->may_lack_events |= migrations >= QUEUE_MIGRATIONS;
+	}
 }
 
 /* Launches and services both come in order of start, and no time is counted twice. */
@@ -128,21 +136,16 @@ static int charge_kernels(struct builder *b, const struct service *at, const str
 		if (launch_is_copy(launch->shape->kind) || launch->start_ns < query.span.from_ns)
 			continue;
 		counted_ns = MAX(counted_ns, launch->start_ns);
-		if (counted_ns < launch->end_ns && may_have_lost_events(launch, at, end)) {
-			b->p->may_lack_events = true;
-			charge(b, launch, launch->end_ns - counted_ns);
-			counted_ns = launch->end_ns;
-		}
 		for (; at < end && at->span.from_ns < launch->end_ns; at++) {
 			int64_t from_ns = MAX(at->span.from_ns, counted_ns);
 			int64_t to_ns = MIN(at->span.to_ns, launch->end_ns);
 
-			if (at->migrations)
+			if (at->migrations && at->span.from_ns < launch->start_ns)
 				continue;
 			if (from_ns < to_ns)
 				charge(b, launch, to_ns - from_ns);
 			counted_ns = MAX(counted_ns, to_ns);
-			if (at->span.to_ns > launch->end_ns)
+			if (!at->migrations && at->span.to_ns > launch->end_ns)
 				break;
 		}
 	}
@@ -160,13 +163,14 @@ static int compare_kernels(const void *left, const void *right)
 
 static int list_kernels(struct builder *b, struct error *err)
 {
-	const struct service *at = b->services.at;
+	struct service *at = b->services.at;
 	int rc = vec_resize(&b->fault_ns, b->s->kernels.list.n) < 0 ? error_no_memory(err) : 0;
 
 	vec_sort(&b->services, compare_services);
 	for (size_t first = 0, end = 0; first < b->services.n && rc == 0; first = end) {
 		while (end < b->services.n && compare_owners(&at[first], &at[end]) == 0)
 			end++;
+		stretch_floods(b->p, at + first, at + end);
 		rc = charge_kernels(b, at + first, at + end, err);
 	}
 	for (size_t i = 0; i < b->fault_ns.n && rc == 0; i++) {

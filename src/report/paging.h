@@ -16,7 +16,7 @@ struct paging {
 	 * Other warps may have worked meanwhile. Of kernels that overlap, the first gets it.
 	 */
 	int64_t fault_ns;
-	/* The counts are then lower bounds, and fault_ns has all of the launches in question. */
+	/* The counts are then lower bounds, and fault_ns has the time in which events may lack. */
 	bool may_lack_events;
 	VEC(struct paging_kernel) kernels; /* most fault_ns first */
 };

@@ -166,7 +166,7 @@ def test_real_kernels_bad_accesses_are_named_and_their_stalls_are_nsight_compute
 def test_real_page_faults_promise_their_kernels_whole_time(machine):
     whole, saved = diagnosis(machine, "h200/managed")
     (faults,) = (f for f in saved if f["kind"] == "page_faults")
-    assert faults["saving_ns"] == pytest.approx(whole["kernels"][0]["time_ns"])
+    assert faults["saving_ns"] == pytest.approx(whole["kernels"][0]["time_ns"], rel=0.02)
 
 
 def test_real_ranks_on_one_gpu_are_told_so(machine):

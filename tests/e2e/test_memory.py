@@ -51,6 +51,12 @@ def test_a_launch_whose_events_overflow_the_drivers_queue_counts_whole(machine):
     assert "lower bounds" in " ".join(machine.gputap("report", "run", "--full").out.split())
 
 
+def test_a_brief_flood_of_faults_is_not_charged_all_of_a_long_launch(machine):
+    long = "kernel name=long time=1s faults=1200 fault-time=12ms"
+    machine.gputap("-o", "run", *PAGING, *machine.program("malloc-managed", long))
+    assert 12e6 <= machine.report("run")["unified_memory"]["fault_ns"] <= 12e6 + 125e6
+
+
 @pytest.mark.parametrize(
     "options, allocation",
     [
