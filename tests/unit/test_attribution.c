@@ -172,6 +172,35 @@ static void lockstep_is_judged_from_a_sample_of_many_launches(void **state)
 	}
 }
 
+/* As when a collective waits for a late rank. The few long launches are most of the time. */
+static void lockstep_is_not_missed_for_a_few_long_launches(void **state)
+{
+	(void)state;
+	for (size_t first_long = 30000; first_long < 30008; first_long++) {
+		struct sim s = { .n_kernels = 2,
+				 .interval_ns = 1000 * US,
+				 .length_ns = 2000 * MS,
+				 .jitter = 0.01,
+				 .lockstep = true,
+				 .kernels = { { .ns = 37 * US, .pause_ns = 20 * US },
+					      { .stream = 1, .ns = 37 * US } } };
+		int64_t shift_ns = 0;
+
+		sim_play(&s);
+		s.fit_setup.n_counters = 1;
+		for (size_t i = 0; i < s.launches.n; i++) {
+			int64_t more_ns = i / 2 == first_long ? 2000 * MS : 0;
+
+			s.launches.at[i].start_ns += shift_ns;
+			s.launches.at[i].end_ns += shift_ns + more_ns;
+			shift_ns += i % 2 ? more_ns : 0;
+		}
+		attribute(&s);
+		assert_int_equal(s.fit.inseparable.sets.n, 1);
+		sim_free(&s);
+	}
+}
+
 static void kernels_that_no_edge_parts_are_inseparable(void **state)
 {
 	struct sim s = { .n_kernels = 2,
@@ -489,6 +518,7 @@ int main(void)
 		cmocka_unit_test(a_kernel_alone_in_its_samples_is_measured),
 		cmocka_unit_test(kernels_in_lockstep_are_inseparable),
 		cmocka_unit_test(lockstep_is_judged_from_a_sample_of_many_launches),
+		cmocka_unit_test(lockstep_is_not_missed_for_a_few_long_launches),
 		cmocka_unit_test(kernels_that_no_edge_parts_are_inseparable),
 		cmocka_unit_test(the_overlap_view_shows_an_eviction),
 		cmocka_unit_test(two_processes_take_turns_and_are_no_partners),

@@ -47,12 +47,19 @@ static void add_slices(struct phase_table *t, double a_ns, double b_start, doubl
 	}
 }
 
-/* For how many launches one stands, a power of two. The rarer row decides. */
-static uint64_t stride_of(const struct launch_stats *s, uint32_t a, uint32_t b)
+/*
+ * For how many overlaps one stands, a power of two. The rarer row decides, and no overlap stands
+ * for more than a small part of a row's time, as a few long launches may be most of that.
+ */
+static uint64_t stride_of(const struct launch_stats *s, const struct running_launch *f,
+			  const struct partner *n)
 {
-	uint64_t launches = MIN(s->rows.at[a].launches, s->rows.at[b].launches);
+	const struct stats_row *a = &s->rows.at[f->launch.row], *b = &s->rows.at[n->row];
+	int64_t shared_ns = MAX(MIN(n->end_ns, f->launch.end_ns) - f->launch.start_ns, 1);
+	double count =
+		MIN((double)MIN(a->launches, b->launches), MIN(a->ns, b->ns) / (double)shared_ns);
 
-	return UINT64_C(1) << (63 - __builtin_clzll(launches / SAMPLED_LAUNCHES | 1));
+	return UINT64_C(1) << (63 - __builtin_clzll((uint64_t)count / SAMPLED_LAUNCHES | 1));
 }
 
 int lockstep_add(struct launch_stats *s, const struct running_launch *f)
@@ -68,7 +75,7 @@ int lockstep_add(struct launch_stats *s, const struct running_launch *f)
 
 		if (n->later)
 			break;
-		stride = stride_of(s, row, n->row);
+		stride = stride_of(s, f, n);
 		if (draw & (stride - 1))
 			continue;
 		id = l->tables.n < MAX_TABLES ? intern_add(&l->keys, &key, sizeof(key))
