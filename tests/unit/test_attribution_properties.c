@@ -13,6 +13,7 @@
 
 #define SEEDS 12
 #define KERNELS_EACH 4
+#define RARE_KERNELS 8
 
 static void attribute(struct sim *s)
 {
@@ -314,6 +315,99 @@ static void a_long_run_is_fitted_on_an_excerpt(void **state)
 	sim_free(&s);
 }
 
+/* Three kernels, for so long that the fit skips launches. */
+static struct sim skipping_run(int64_t length_ns)
+{
+	struct sim s = { .n_kernels = 3,
+			 .interval_ns = 20000,
+			 .length_ns = length_ns,
+			 .jitter = 0.01,
+			 .kernels = { { .ns = 3000, .read = 6e6 },
+				      { .ns = 7000, .read = 1e6, .pause_ns = 3000 },
+				      { .ns = 5000, .read = 2e6 } } };
+
+	sim_play(&s);
+	s.fit_setup.n_counters = 1;
+	s.setup.overlap = false;
+	s.batch = 1;
+	return s;
+}
+
+/* Gives a launch of the first kernel another name. */
+static const struct timeline_launch *rename_launch(struct sim *s, size_t round, uint32_t id)
+{
+	struct timeline_launch *l = &s->launches.at[round * s->n_kernels];
+
+	l->name = l->row = l->variant = l->group = id;
+	return l;
+}
+
+static void a_rare_kernel_is_fitted_though_its_first_samples_are_lost(void **state)
+{
+	struct sim s = { .n_kernels = 3,
+			 .interval_ns = 100000,
+			 .length_ns = 30000000000,
+			 .jitter = 0.01,
+			 .kernels = { { .ns = 19000, .read = 40e6 },
+				      { .ns = 34000, .read = 2e6, .pause_ns = 3000 },
+				      { .ns = 25000, .read = 12e6 } } };
+
+	(void)state;
+	sim_play(&s);
+	s.fit_setup.n_counters = 1;
+	s.batch = 1;
+	for (size_t i = 0; i < 14; i++) {
+		const struct timeline_launch *l =
+			rename_launch(&s, s.launches.n * 9 / 10 / 3 + 997 * i, 3);
+
+		vec_each (sample, &s.samples)
+			if (i < 8 && sample->start_ns < l->end_ns && sample->end_ns > l->start_ns)
+				sample->flags |= SAMPLE_UNTRACED;
+	}
+	attribute(&s);
+	assert_true(s.skipped_launches > 0);
+	assert_true(fabs(tally_per_launch(&s.result.groups.at[3], SIM_READ).value - 40e6) < 2e6);
+	sim_free(&s);
+}
+
+static void rare_kernels_are_fitted_though_the_clocks_have_drifted(void **state)
+{
+	struct sim s = skipping_run(4600000000);
+
+	(void)state;
+	for (uint32_t k = 3; k < 3 + RARE_KERNELS; k++)
+		rename_launch(&s, 180000 + 333 * (size_t)k, k);
+	sim_time_in_ticks(&s, 0, (double[]){ -2.5e-6 });
+	attribute(&s);
+	assert_true(s.skipped_launches > 0);
+	for (size_t k = 3; k < 3 + RARE_KERNELS; k++)
+		assert_true(tally_per_launch(&s.result.groups.at[k], SIM_READ).low > 0);
+	sim_free(&s);
+}
+
+static void one_late_pause_tells_what_the_idle_gpu_counts(void **state)
+{
+	const size_t pause = 12, firsts[] = { 200000, 210000, 230000 - pause };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(firsts); i++) {
+		struct sim s = skipping_run(4600000000);
+		const struct timeline_sample *idle = &s.samples.at[firsts[i]];
+		size_t kept = 0;
+
+		vec_each (l, &s.launches)
+			if (l->end_ns <= idle->start_ns || l->start_ns >= idle[pause - 1].end_ns)
+				s.launches.at[kept++] = *l;
+		s.launches.n = kept;
+		for (size_t j = 0; j < pause; j++)
+			s.values[firsts[i] + j][SIM_READ] = 20000;
+		attribute(&s);
+		assert_true(s.skipped_launches > 0);
+		assert_float_equal(s.fit.solution.channels[0].idle_rate, 1, 1e-6);
+		sim_free(&s);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -324,6 +418,9 @@ int main(void)
 		cmocka_unit_test(batches_and_threads_change_nothing),
 		cmocka_unit_test(finer_groups_add_up_to_the_same_figures),
 		cmocka_unit_test(a_long_run_is_fitted_on_an_excerpt),
+		cmocka_unit_test(a_rare_kernel_is_fitted_though_its_first_samples_are_lost),
+		cmocka_unit_test(rare_kernels_are_fitted_though_the_clocks_have_drifted),
+		cmocka_unit_test(one_late_pause_tells_what_the_idle_gpu_counts),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,6 +12,7 @@
 #define STRETCH 32	    /* samples that are kept or dropped together */
 #define RARE_SAMPLES 8	    /* a class is rare until it has this many */
 #define SKIPPING_MASK 3 /* once only one stretch in four is kept, the others are not even read */
+#define DRIFT_NS 20000	/* launch times run off from those of the samples by less than this */
 #define IDLE_SAMPLES 255
 #define LEAST_IDLE_SAMPLES 8
 
@@ -168,10 +169,10 @@ static bool holds_first_launch(struct sample_picker *c)
 	const struct timeline_sample *s = &c->weights.sample;
 
 	while (c->next_first < stats->firsts.n &&
-	       stats->firsts.at[c->next_first].end_ns < s->start_ns)
+	       stats->firsts.at[c->next_first].end_ns < s->start_ns - DRIFT_NS)
 		c->next_first++;
 	return c->next_first < stats->firsts.n &&
-	       stats->firsts.at[c->next_first].start_ns < s->end_ns;
+	       stats->firsts.at[c->next_first].start_ns < s->end_ns + DRIFT_NS;
 }
 
 /* The empty samples of a gap are wanted, as nothing else takes the walk past its launches. */

@@ -9,8 +9,10 @@
 #define MAX_KEPT_LAUNCHES ((size_t)1 << 17)
 #define MAX_ROW_TIMES ((size_t)1 << 20)
 #define SMALL_RESERVOIR 4
-/* The first so many launches, and a few up to the second number, as one sample may hold many. */
-#define FIRST_LAUNCHES 8
+/*
+ * The first 8 launches are noted, then 4 each time that their number doubles, up to this many: one
+ * sample may hold many of them, and the first may have no usable sample.
+ */
 #define EARLY_LAUNCHES 1024
 #define MAX_FIRSTS ((size_t)1 << 18)
 
@@ -109,16 +111,29 @@ static int add_variant(struct launch_stats *s, const struct timeline_launch *l, 
 	return 0;
 }
 
-/* The launch is the nth of its kind. Past the limit, the last one stands for all later time. */
+/* The time is the nth of its kind. Past the limit, the last one stands for all later time. */
+static int note_time(struct launch_stats *s, struct launch_time time, double nth)
+{
+	unsigned int n = (unsigned int)MIN(nth, EARLY_LAUNCHES);
+
+	if (nth > EARLY_LAUNCHES || n >> __builtin_ctz(n) >= 8 || s->firsts.n > MAX_FIRSTS)
+		return 0;
+	if (s->firsts.n == MAX_FIRSTS)
+		time.end_ns = INT64_MAX;
+	return vec_push(&s->firsts, time);
+}
+
 static int note_if_first(struct launch_stats *s, const struct running_launch *f, double nth)
 {
-	if (nth > EARLY_LAUNCHES || (nth > FIRST_LAUNCHES && ((int)nth & ((int)nth - 1))) ||
-	    s->firsts.n > MAX_FIRSTS)
-		return 0;
-	return vec_push(&s->firsts,
-			(struct launch_time){ f->launch.start_ns, s->firsts.n < MAX_FIRSTS
-									  ? f->launch.end_ns
-									  : INT64_MAX });
+	return note_time(s, (struct launch_time){ f->launch.start_ns, f->launch.end_ns }, nth);
+}
+
+/* The few pauses that hold whole samples may be all that tells what the idle GPU counts. */
+static int note_pause(struct launch_stats *s, int64_t from_ns, int64_t to_ns)
+{
+	uint64_t *count = &s->pauses[__builtin_clzll((uint64_t)to_ns - (uint64_t)from_ns)];
+
+	return note_time(s, (struct launch_time){ from_ns, to_ns }, (double)++*count);
 }
 
 static int add_lone(struct launch_stats *s, struct stats_bin *bin, const struct running_launch *f)
@@ -170,15 +185,23 @@ int launch_stats_run(struct launch_stats *s, const struct timeline *timeline, st
 	struct concurrency concurrency;
 	struct running_launch *f;
 	uint32_t before = NO_ROW;
+	int64_t busy_until_ns = INT64_MIN;
 	int rc = concurrency_open(&concurrency, timeline, false, err);
 
 	while (rc >= 0 && (rc = concurrency_next(&concurrency, &f, err)) >= 0 && f) {
-		rc = add_launch(s, f, err);
+		if (f->launch.start_ns > busy_until_ns &&
+		    note_pause(s, busy_until_ns, f->launch.start_ns) < 0)
+			rc = error_no_memory(err);
+		else
+			rc = add_launch(s, f, err);
+		busy_until_ns = MAX(busy_until_ns, f->launch.end_ns);
 		if (before != NO_ROW && before != f->launch.row)
 			s->rows.at[before].follower = f->launch.row;
 		before = f->launch.row;
 	}
 	concurrency_close(&concurrency);
+	if (rc >= 0 && note_time(s, (struct launch_time){ busy_until_ns, INT64_MAX }, 1) < 0)
+		rc = error_no_memory(err);
 	return rc < 0 ? rc : clock_drift_finish(&s->drift, timeline, err);
 }
 

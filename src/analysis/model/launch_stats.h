@@ -59,9 +59,12 @@ struct launch_stats {
 	VEC(struct stats_row) rows;
 	struct lockstep lockstep;
 	struct clock_drift drift;
-	/* By start, the first few launches of each bin and context: where rare classes can be
-	 * found. */
+	/*
+	 * By start, the first few launches of each bin and context, and the first few pauses of
+	 * each length: where rare classes and idle samples can be found.
+	 */
 	VEC(struct launch_time) firsts;
+	uint64_t pauses[64]; /* so far, by the leading zeros of their length */
 	int64_t longest_ns;
 	size_t kept_launches, row_times; /* kept in all bins */
 };
