@@ -140,12 +140,10 @@ static int charge_kernels(struct builder *b, const struct service *at, const str
 			int64_t from_ns = MAX(at->span.from_ns, counted_ns);
 			int64_t to_ns = MIN(at->span.to_ns, launch->end_ns);
 
-			if (at->migrations && at->span.from_ns < launch->start_ns)
-				continue;
 			if (from_ns < to_ns)
 				charge(b, launch, to_ns - from_ns);
 			counted_ns = MAX(counted_ns, to_ns);
-			if (!at->migrations && at->span.to_ns > launch->end_ns)
+			if (at->span.to_ns > launch->end_ns)
 				break;
 		}
 	}

@@ -40,14 +40,16 @@ def test_faults_and_migrations_are_counted_and_charged_to_kernels(make_machine, 
 def test_a_launch_whose_events_overflow_the_drivers_queue_counts_whole(machine):
     """On an H200, kernels that faulted for 174 ms had fault records for 25 ms."""
     flooding = "kernel name=flooding time=60ms faults=12000 fault-time=58ms"
-    machine.gputap("-o", "run", *PAGING, *machine.program("malloc-managed", flooding, FAULTING))
+    later = "kernel name=later time=5ms count=2"  # a full queue would have lost its events too
+    steps = ["malloc-managed", FAULTING, "sync", "sleep 200ms", flooding, later]
+    machine.gputap("-o", "run", *PAGING, *machine.program(*steps))
     report = machine.report("run")
     paging = report["unified_memory"]
     kernels = {kernel["name"]: kernel["fault_ns"] for kernel in paging["kernels"]}
-    assert kernels == pytest.approx({"flooding": 60e6, "reader": 15e6}, rel=0.01)
+    assert kernels == pytest.approx({"flooding": 60e6, "reader": 15e6, "later": 10e6}, rel=0.01)
     assert paging["may_lack_events"] and paging["gpu_faults"] == 50 * 6
     (finding,) = (f for f in report["findings"] if f["kind"] == "page_faults")
-    assert "up to 75.0 ms in all while at least 246 MB move" in finding["text"]
+    assert "up to 85.0 ms in all while at least 246 MB move" in finding["text"]
     assert "lower bounds" in " ".join(machine.gputap("report", "run", "--full").out.split())
 
 
