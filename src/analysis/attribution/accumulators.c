@@ -45,13 +45,12 @@ static int enter(struct accumulators *l, const struct running_launch *f,
 		return 0;
 	if (key->group >= out->groups.n && vec_resize(&out->groups, (size_t)key->group + 1) < 0)
 		return -ENOMEM;
-	if (count_launch(&out->groups.at[key->group], f) < 0 ||
-	    (f->partners.n && !f->launch.counted_elsewhere &&
-	     overlap_add_pairs(&l->overlap, f, out) < 0))
+	if (count_launch(&out->groups.at[key->group], f) < 0)
 		return -ENOMEM;
 	if (!l->setup->overlap)
 		return 0;
-	if (overlap_place(&l->overlap, f, out, &key->overlap_group) < 0)
+	if ((!f->launch.counted_elsewhere && overlap_add_pairs(&l->overlap, f, out) < 0) ||
+	    overlap_place(&l->overlap, f, out, &key->overlap_group) < 0)
 		return -ENOMEM;
 	return count_launch(&out->overlap_groups.at[key->overlap_group].tally, f);
 }

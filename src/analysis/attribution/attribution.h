@@ -20,7 +20,7 @@
 struct fit;
 
 struct attribution_setup {
-	bool overlap; /* fill `overlap_groups` */
+	bool overlap; /* fill `pairs` and `overlap_groups` */
 
 	/*
 	 * If set, called for every launch, with the tally of that launch alone
