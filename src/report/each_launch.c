@@ -155,5 +155,5 @@ int each_launch(const struct summary *s,
 {
 	struct launch_pass blank = { .s = s, .visit = visit, .context = context };
 
-	return each_fit(s, visit_segment, &blank, err);
+	return each_fit(s, 1, visit_segment, &blank, err);
 }

@@ -1,6 +1,6 @@
-"""Keeps the agent's threads busy at once. CI also runs this file under ThreadSanitizer."""
+"""Keeps gputap's threads busy at once. CI also runs this file under ThreadSanitizer."""
 
-from harness import wait_for
+from harness import BUILD, wait_for
 
 THREADS = 4
 
@@ -66,3 +66,10 @@ def test_stalls_are_switched_and_drained_while_threads_launch_and_unload(machine
     run.finish()
     (row,) = machine.report("run")["stalls"]
     assert (row["name"], row["lines"][0]["line"]) == ("spmv", 7)
+
+
+def test_a_page_of_several_gpus_is_the_same_on_any_number_of_threads(machine):
+    machine.run(BUILD / "generate", "run", "40000", "5", "3", "2")
+    for threads in ("1", "3"):
+        machine.gputap("export", "run", "--threads", threads, "-o", f"{threads}.html")
+    assert (machine.dir / "1.html").read_text() == (machine.dir / "3.html").read_text()

@@ -17,6 +17,7 @@
 #include "report/each_launch.h"
 #include "report/each_sample.h"
 #include "report/per_gpu/gpu_fit.h"
+#include "report/per_gpu/launch_sums.h"
 #include "report/per_gpu/segments.h"
 
 #define ORIGIN_NS (1000 * NS_PER_S)
@@ -221,6 +222,68 @@ static void segments_count_every_launch_and_byte_once(void **state)
 	summary_free(one);
 }
 
+static int key_of_all(void *context, const struct shape_record *shape)
+{
+	(void)context;
+	(void)shape;
+	return 0;
+}
+
+struct binned {
+	int64_t launches[SECONDS + 1];
+	double bytes[SECONDS + 1];
+};
+
+static int add_to_bin(void *context, const struct launch_sum *sum, struct error *err)
+{
+	struct binned *b = context;
+
+	(void)err;
+	b->launches[sum->bin] += sum->tally->launches;
+	b->bytes[sum->bin] += sum->tally->counters[0].total;
+	return 0;
+}
+
+static struct summary *summarize_on(int threads, struct binned *binned)
+{
+	struct launch_sums_request sums = { key_of_all, NS_PER_S, 4, add_to_bin, binned };
+	struct summary_request request = SUMMARY_DEFAULTS;
+	struct summary *s;
+
+	request.segment_bytes = SMALL_SEGMENT / 10;
+	request.threads = threads;
+	request.keep_fits = threads % 2;
+	assert_int_equal(summary_build(&s, job, &request, NULL), 0);
+	assert_int_equal(launch_sums_visit(s, &sums, NULL), 0);
+	return s;
+}
+
+static void segments_at_once_give_what_they_give_one_by_one(void **state)
+{
+	struct binned in_order = { 0 };
+	struct summary *one = summarize_on(1, &in_order);
+
+	(void)state;
+	assert_true(one->gpus.at[0].fits->list.n > SEGMENTS_AT_ONCE);
+	for (int threads = 3; threads <= 24; threads *= 8) {
+		struct binned binned = { 0 };
+		struct summary *s = summarize_on(threads, &binned);
+		int64_t launches = 0;
+
+		assert_memory_equal(s->chart, one->chart, sizeof(s->chart));
+		assert_memory_equal(s->all.tally.counters, one->all.tally.counters,
+				    sizeof(*s->all.tally.counters));
+		for (int i = 0; i <= SECONDS; i++) {
+			assert_int_equal(binned.launches[i], in_order.launches[i]);
+			assert_true(fabs(binned.bytes[i] - in_order.bytes[i]) < 1);
+			launches += binned.launches[i];
+		}
+		assert_int_equal(launches, LAUNCHES);
+		summary_free(s);
+	}
+	summary_free(one);
+}
+
 static int expect_next_sample(void *context, const struct checked_sample *sample, struct error *err)
 {
 	int64_t *next_ns = context;
@@ -283,6 +346,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_selection_gives_each_launch_its_figures_in_the_whole_run),
 		cmocka_unit_test(segments_count_every_launch_and_byte_once),
+		cmocka_unit_test(segments_at_once_give_what_they_give_one_by_one),
 		cmocka_unit_test(exports_get_each_sample_of_each_segment_once),
 		cmocka_unit_test(a_short_selection_is_in_one_segment_of_the_whole_run),
 		cmocka_unit_test(the_launches_use_the_fit_that_the_summary_solved),

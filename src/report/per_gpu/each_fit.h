@@ -4,7 +4,10 @@
 
 struct summary;
 
-/* Those that the summary did not keep are solved again, and last for one visit. */
-int each_fit(const struct summary *s,
+/*
+ * Those that the summary did not keep are solved again, and last for one visit. Up to `at_once`
+ * threads visit them; with 1, the caller's own does, in order.
+ */
+int each_fit(const struct summary *s, int at_once,
 	     int (*visit)(void *context, struct gpu_fit *fit, struct error *err), void *context,
 	     struct error *err);

@@ -13,6 +13,8 @@
 #include "analysis/fit/fit.h"
 #include "report/per_gpu/gpu_timeline.h"
 
+#define GPU_FIT_SOURCES 2
+
 struct gpu_fit_request {
 	const struct job *job;
 	int gpu;
@@ -43,7 +45,7 @@ struct gpu_fit {
 	int64_t longest_ns;	   /* of all launches that were read */
 
 	/* The finest comes first, and is there even if it has no counters. */
-	struct source_fit sources[2];
+	struct source_fit sources[GPU_FIT_SOURCES];
 	size_t n_sources;
 };
 

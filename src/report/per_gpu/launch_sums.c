@@ -1,16 +1,19 @@
 #include "report/per_gpu/launch_sums.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "report/per_gpu/each_fit.h"
+#include "report/per_gpu/segments.h"
 
 struct sums_pass {
 	const struct summary *s;
 	const struct launch_sums_request *request;
 	struct span part; /* the pass sums the launches that start in it */
 	VEC(struct launch_sum) groups;
-	VEC(uint32_t) latest; /* for each key, its last group plus 1 */
+	VEC(uint32_t) latest;  /* for each key, its last group plus 1 */
+	pthread_mutex_t *lock; /* of all passes: guards `counters` and the visits */
 	struct tally_counter *counters;
 };
 
@@ -75,9 +78,11 @@ static int visit_part(struct sums_pass *pass, struct gpu_fit *fit, struct error 
 		rc = attribution_apply(&sums, &fit->sources[0].fit,
 				       &(struct attribution_setup){ 0 }, &timeline, err);
 	gpu_timeline_close(&timeline);
+	pthread_mutex_lock(pass->lock);
 	for (size_t i = 0; i < sums.groups.n && rc == 0; i++)
 		if (sums.groups.at[i].launches > 0)
 			rc = visit_group(pass, fit, pass->groups.at[i], &sums.groups.at[i], err);
+	pthread_mutex_unlock(pass->lock);
 	attribution_free(&sums);
 	vec_free(&pass->groups);
 	vec_free(&pass->latest);
@@ -85,9 +90,9 @@ static int visit_part(struct sums_pass *pass, struct gpu_fit *fit, struct error 
 }
 
 /* The first part also has what starts before the segment, and the last what starts after it. */
-static int visit_segment(void *context, struct gpu_fit *fit, struct error *err)
+static int visit_segment(void *blank, struct gpu_fit *fit, struct error *err)
 {
-	struct sums_pass *pass = context;
+	struct sums_pass own = *(const struct sums_pass *)blank, *pass = &own;
 	int64_t part_ns = pass->request->bin_ns * (int64_t)pass->request->bins_at_once;
 	int64_t cut_ns = MAX(fit->request.segment.from_ns, pass->s->start_ns);
 	int64_t end_ns = MIN(fit->request.segment.to_ns, pass->s->end_ns);
@@ -105,11 +110,13 @@ static int visit_segment(void *context, struct gpu_fit *fit, struct error *err)
 int launch_sums_visit(const struct summary *s, const struct launch_sums_request *request,
 		      struct error *err)
 {
-	struct sums_pass pass = { .s = s, .request = request };
+	pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	struct sums_pass blank = { .s = s, .request = request, .lock = &lock };
 	int rc;
 
-	pass.counters = calloc(s->job->counters.n + 1, sizeof(*pass.counters));
-	rc = pass.counters ? each_fit(s, visit_segment, &pass, err) : error_no_memory(err);
-	free(pass.counters);
+	blank.counters = calloc(s->job->counters.n + 1, sizeof(*blank.counters));
+	rc = blank.counters ? each_fit(s, SEGMENTS_AT_ONCE, visit_segment, &blank, err)
+			    : error_no_memory(err);
+	free(blank.counters);
 	return rc;
 }

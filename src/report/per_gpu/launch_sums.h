@@ -14,7 +14,9 @@ struct launch_sum {
 };
 
 struct launch_sums_request {
-	/* A small number, -ENOENT to leave such launches out, or -ENOMEM. It must filter by itself.
+	/*
+	 * A small number, -ENOENT to leave such launches out, or -ENOMEM. It must filter by itself.
+	 * Threads call it at once; they call `visit` one at a time, in any order.
 	 */
 	int (*key_of)(void *context, const struct shape_record *shape);
 	int64_t bin_ns;

@@ -14,6 +14,9 @@
 /* A summary follows each window, so its cost must not grow with the windows before it. */
 #define SEGMENT_WINDOWS 32
 
+/* The most that are analysed at once, each with memory of its own. */
+#define SEGMENTS_AT_ONCE 8
+
 struct segments {
 	VEC(struct span) list; /* in order, each beginning where the one before ends */
 };

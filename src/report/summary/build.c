@@ -30,7 +30,7 @@ struct builder {
 
 struct gpu_progress {
 	struct builder *builder;
-	double done;
+	double done; /* under the builder's lock */
 };
 
 static void advance(void *context, double share)
@@ -39,11 +39,11 @@ static void advance(void *context, double share)
 	struct builder *b = progress->builder;
 	const struct summary_request *request = b->how.request;
 
-	share = fmin(share, 1 - progress->done);
-	progress->done += share;
 	if (!request->progress)
 		return;
 	pthread_mutex_lock(&b->lock);
+	share = fmin(share, 1 - progress->done);
+	progress->done += share;
 	b->done += share / (double)b->count;
 	request->progress(request->context, b->done);
 	pthread_mutex_unlock(&b->lock);

@@ -1,428 +1,23 @@
 #include "report/summary/reduce.h"
 
-#include <math.h>
-#include <string.h>
-
 #include "base/error.h"
-#include "recording/origins/origin.h"
+#include "base/parallel.h"
 #include "report/per_gpu/chart.h"
-#include "report/per_gpu/gpu_fit.h"
 #include "report/per_gpu/segments.h"
 #include "report/ranks.h"
+#include "report/summary/segment_sums.h"
 
 /* For the fits that a summary keeps, of all GPUs. Those beyond it are solved again if needed. */
 #define KEPT_FIT_BYTES ((size_t)1 << 30)
 
-#define MODE_BIN_BITS 3 /* modes are further apart than these bins are wide */
-
-/* Adds one segment of one GPU to the sums. */
-struct reducer {
-	struct sums *out;
-	const struct summary_request *request;
-	struct gpu_fit *fit;
-	struct summary_gpu *figures;
-	VEC(int64_t)
-	mode_bins;	    /* for each group of fit->modes, and then each id; -1 if it is empty */
-	VEC(bool) filtered; /* for each name */
-	const uint32_t *places; /* of the counters in hand, in the job's */
-	bool is_finest;		/* other sources add only their counters */
+/* Segments that are analysed at once. They are then summed in order, whichever ended first. */
+struct segment_batch {
+	const struct reduction *how;
+	const struct segments *segments;
+	struct gpu_fit_request request;
+	size_t first;
+	struct applied_segment applied[SEGMENTS_AT_ONCE];
 };
-
-int reduce_rank_leader(const struct job *job, int process)
-{
-	const struct job_process *at = job->processes.at;
-
-	while (process > 0 && at[process].rank >= 0 && at[process - 1].rank == at[process].rank)
-		process--;
-	return process;
-}
-
-/* The sums number names as the ids do, and know which of them the request wants. */
-static int adopt_names(struct reducer *r)
-{
-	const struct summary_request *request = r->request;
-	const struct intern *names = &r->fit->ids.names;
-
-	for (size_t i = r->filtered.n; i < intern_count(names); i++) {
-		const char *name = intern_key(names, i);
-
-		if (intern_add_text(&r->out->names, name) < 0 ||
-		    vec_push(&r->filtered, request->keep && !request->keep(request->context, name)))
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static struct sum_key key_of(enum sum_table table, const struct launch_id_key *row)
-{
-	return (struct sum_key){
-		.table = table,
-		.name = row->name,
-		.kind = row->kind,
-		.blocks = row->blocks,
-		.other = JOB_NONE,
-	};
-}
-
-static struct sum *add_tally(struct reducer *r, const struct sum_key *key,
-			     const struct tally *tally)
-{
-	struct sum *sum = sums_at(r->out, key, r->fit->request.gpu);
-
-	if (!sum || tally_widen(&sum->tally, r->out->job->counters.n) < 0 ||
-	    (r->is_finest ? tally_add : tally_add_counters)(&sum->tally, tally, r->places) < 0)
-		return NULL;
-	return sum;
-}
-
-static int add_some_launches(struct reducer *r, const struct sum_key *key, size_t id,
-			     const struct tally *tally, double bytes)
-{
-	int64_t marks = launch_ids_key(&r->fit->ids, id)->marks;
-	struct sum *sum = add_tally(r, key, tally);
-
-	if (!sum || !r->is_finest)
-		return sum ? 0 : -ENOMEM;
-	sum->amount += bytes;
-	if (launch_ids_key(&r->fit->ids, id)->pageable) {
-		sum->pageable_launches += tally->launches;
-		sum->pageable_ns = tally_sum_ns(sum->pageable_ns, tally->time_ns);
-		sum->pageable_bytes += bytes;
-	}
-	if (marks & ORIGIN_BACKWARD)
-		sum->backward_ns = tally_sum_ns(sum->backward_ns, tally->time_ns);
-	if (marks & ORIGIN_INFERRED)
-		sum->inferred_ns = tally_sum_ns(sum->inferred_ns, tally->time_ns);
-	return 0;
-}
-
-static int add_launches(struct reducer *r, const struct sum_key *key, size_t id,
-			const struct tally *tally)
-{
-	return add_some_launches(r, key, id, tally, r->fit->ids.list.at[id].bytes);
-}
-
-static int add_keyed_rows(struct reducer *r, const struct sum_key *row, size_t id,
-			  const struct tally *tally)
-{
-	const struct launch_ids *ids = &r->fit->ids;
-	const struct launch_id_key *of = launch_ids_key(ids, id);
-	struct sum_key group = { .table = SUM_GROUP, .other = JOB_NONE }, within = *row;
-
-	group.name = intern_add_text(&r->out->names,
-				     intern_key(&ids->group_keys, (size_t)of->group_key));
-	if (group.name < 0 || add_launches(r, &group, id, tally) < 0)
-		return -ENOMEM;
-	within.table = SUM_GROUP_KERNEL;
-	within.other = group.name;
-	return r->request->by->origin_key ? add_launches(r, &within, id, tally) : 0;
-}
-
-/* Where no launch has an origin, these rows would only repeat the others. */
-static int add_site_row(struct reducer *r, struct sum_key key, size_t id, const struct tally *tally)
-{
-	const struct launch_ids *ids = &r->fit->ids;
-
-	if (ids->sites.bytes == 0)
-		return 0;
-	key.table = SUM_SITE;
-	key.other = intern_add_text(&r->out->names,
-				    intern_key(&ids->sites, (size_t)launch_ids_key(ids, id)->site));
-	return key.other < 0 ? -ENOMEM : add_launches(r, &key, id, tally);
-}
-
-static struct sum_key row_key(const struct reducer *r, const struct launch_id_key *of)
-{
-	struct sum_key key = key_of(SUM_ROW, of);
-
-	if (r->request->variants) {
-		key.block_x = of->block_x;
-		key.block_y = of->block_y;
-		key.block_z = of->block_z;
-		key.registers = of->registers;
-		key.shared_bytes = of->shared_bytes;
-	}
-	key.filtered = r->filtered.at[of->name];
-	return key;
-}
-
-/* Notes the bin of each group that rows_modes.c needs, so that other sources find the same sums. */
-static int place_modes(struct reducer *r, const struct attribution *a)
-{
-	const struct mode_groups *modes = &r->fit->modes;
-
-	for (size_t i = 0; i < a->groups.n; i++) {
-		const struct tally *tally = &a->groups.at[i];
-		bool is_wanted =
-			tally->launches > 0 &&
-			(i < modes->list.n ||
-			 mode_groups_has_one(modes, &r->fit->ids.list.at[i - modes->list.n]));
-		int64_t bin = is_wanted ? (int64_t)duration_bin(tally->time_ns / tally->launches,
-								MODE_BIN_BITS)
-					: -1;
-
-		if (vec_push(&r->mode_bins, bin) < 0)
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static int add_mode(struct reducer *r, size_t group, const struct tally *tally)
-{
-	const struct launch_ids *ids = &r->fit->ids;
-	const struct mode_groups *modes = &r->fit->modes;
-	bool is_id = group >= modes->list.n;
-	size_t id = is_id ? group - modes->list.n : modes->list.at[group].id;
-	struct sum_key key = row_key(r, launch_ids_key(ids, id));
-
-	if (group >= r->mode_bins.n || r->mode_bins.at[group] < 0 || key.filtered)
-		return 0;
-	key.table = SUM_MODE;
-	key.part = r->mode_bins.at[group];
-	key.other = intern_add_text(&r->out->names,
-				    intern_key(&ids->sites, (size_t)launch_ids_key(ids, id)->site));
-	if (key.other < 0)
-		return -ENOMEM;
-	return add_some_launches(r, &key, id, tally,
-				 is_id ? ids->list.at[id].bytes : modes->list.at[group].bytes);
-}
-
-/* Adds the groups by mode, and then leaves `a` with the groups of whole ids alone. */
-static int add_modes(struct reducer *r, struct attribution *a)
-{
-	const struct mode_groups *modes = &r->fit->modes;
-	size_t first = modes->list.n;
-
-	if (vec_resize(&a->groups, first + r->fit->ids.list.n) < 0 ||
-	    (r->is_finest && place_modes(r, a) < 0))
-		return -ENOMEM;
-	for (size_t i = 0; i < a->groups.n; i++)
-		if (add_mode(r, i, &a->groups.at[i]) < 0)
-			return -ENOMEM;
-	for (size_t i = 0; i < first; i++) {
-		if (tally_add(&a->groups.at[first + modes->list.at[i].id], &a->groups.at[i], NULL) <
-		    0)
-			return -ENOMEM;
-		tally_free(&a->groups.at[i]);
-	}
-	a->groups.n -= first;
-	if (first > 0)
-		memmove(a->groups.at, a->groups.at + first, a->groups.n * sizeof(*a->groups.at));
-	return 0;
-}
-
-static int add_group(struct reducer *r, size_t id, const struct tally *tally)
-{
-	const struct launch_id_key *of = launch_ids_key(&r->fit->ids, id);
-	struct sum_key key = row_key(r, of);
-	enum grouping_kind by = r->request->by->kind;
-
-	if (add_launches(r, &key, id, tally) < 0 ||
-	    (!key.filtered && add_site_row(r, key, id, tally) < 0))
-		return -ENOMEM;
-	if (key.filtered || by == GROUP_BY_KERNEL)
-		return 0;
-	if (by == GROUP_BY_KEY)
-		return add_keyed_rows(r, &key, id, tally);
-	key.table = SUM_PART;
-	key.part = by == GROUP_BY_GPU ? r->fit->request.gpu
-				      : reduce_rank_leader(r->out->job, (int)of->process);
-	return add_launches(r, &key, id, tally);
-}
-
-static int compare_texts(const void *left, const void *right)
-{
-	return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
-static int name_partners(struct reducer *r, const struct overlap_group *beside)
-{
-	VEC(const char *) names = { 0 };
-	struct buf joined = { 0 };
-	int number = 0;
-
-	vec_each (name, &beside->names)
-		if (vec_push(&names, intern_key(&r->fit->ids.names, *name)) < 0)
-			number = -ENOMEM;
-	vec_sort(&names, compare_texts);
-	vec_each (name, &names)
-		buf_add(&joined, *name, strlen(*name) + 1);
-	if (number == 0)
-		number = joined.failed ? -ENOMEM
-				       : intern_add(&r->out->names, buf_text(&joined), joined.n);
-	vec_free(&names);
-	buf_free(&joined);
-	return number;
-}
-
-/* A tally without launches may still hold the shares of one that another segment counts. */
-static bool is_empty(const struct tally *tally)
-{
-	return tally->launches == 0 && tally->n_counters == 0;
-}
-
-static int add_overlap(struct reducer *r, const struct overlap_group *beside)
-{
-	struct sum_key key = key_of(SUM_OVERLAP, launch_ids_row(&r->fit->ids, beside->row));
-
-	if (r->filtered.at[key.name] || is_empty(&beside->tally))
-		return 0;
-	key.other = name_partners(r, beside);
-	return key.other < 0 || !add_tally(r, &key, &beside->tally) ? -ENOMEM : 0;
-}
-
-/* The two rows go in an order that is the same on every GPU. */
-static struct sum *link_rows(struct reducer *r, enum sum_table table, uint32_t row,
-			     uint32_t other_row)
-{
-	const struct launch_ids *ids = &r->fit->ids;
-	const struct launch_id_key *a = launch_ids_row(ids, row),
-				   *b = launch_ids_row(ids, other_row);
-	int order = strcmp(intern_key(&ids->names, (size_t)a->name),
-			   intern_key(&ids->names, (size_t)b->name));
-	bool swap = order ? order > 0 : a->blocks > b->blocks;
-	struct sum_key key = key_of(table, swap ? b : a);
-
-	key.other = swap ? a->name : b->name;
-	key.other_blocks = swap ? a->blocks : b->blocks;
-	key.filtered = r->filtered.at[a->name] && r->filtered.at[b->name];
-	return sums_at(r->out, &key, r->fit->request.gpu);
-}
-
-static int add_relations(struct reducer *r, const struct attribution *a, const struct fit *fit)
-{
-	struct sum *sum;
-
-	vec_each (beside, &a->overlap_groups)
-		if (add_overlap(r, beside) < 0)
-			return -ENOMEM;
-	for (size_t i = 0; r->request->overlap && i < a->pairs.n; i++) {
-		sum = link_rows(r, SUM_PAIR, a->pairs.at[i].a, a->pairs.at[i].b);
-		if (!sum)
-			return -ENOMEM;
-		sum->amount += (double)a->pairs.at[i].together_ns;
-	}
-	vec_each (set, &fit->inseparable.sets) {
-		for (size_t i = 1; i < set->rows.n; i++) {
-			sum = link_rows(r, SUM_INSEPARABLE, set->rows.at[0], set->rows.at[i]);
-			if (!sum)
-				return -ENOMEM;
-			sum->remedies |= set->remedies;
-		}
-	}
-	return 0;
-}
-
-static void add_coverage(struct reducer *r, const struct attribution *a)
-{
-	vec_each (tally, &a->groups) {
-		double covered_ns = 0;
-
-		for (size_t i = 0; i < tally->n_counters; i++)
-			covered_ns = fmax(covered_ns, tally->counters[i].covered_ns);
-		r->figures->covered_ns += covered_ns;
-	}
-}
-
-/* A counter past the source's places is not the job's: it serves only to measure the coverage. */
-static int add_attribution(struct reducer *r, struct attribution *a,
-			   const struct source_fit *source)
-{
-	r->places = source->places.at;
-	if (r->is_finest)
-		add_coverage(r, a);
-	vec_each (tally, &a->groups)
-		tally->n_counters = MIN(tally->n_counters, source->places.n);
-	vec_each (beside, &a->overlap_groups)
-		beside->tally.n_counters = MIN(beside->tally.n_counters, source->places.n);
-	for (size_t i = 0; i < source->places.n; i++) {
-		struct summary_total *total = &r->figures->totals[r->places[i]];
-
-		total->total += a->totals.at[i].total;
-		total->unattributed += a->totals.at[i].unattributed;
-		total->covered_ns += a->totals.at[i].covered_ns;
-		total->is_stuck |= r->fit->checks->false_zeros.counters[r->places[i]].stuck;
-	}
-	if (add_modes(r, a) < 0)
-		return -ENOMEM;
-	for (size_t i = 0; i < a->groups.n; i++)
-		if (!is_empty(&a->groups.at[i]) && add_group(r, i, &a->groups.at[i]) < 0)
-			return -ENOMEM;
-	return r->is_finest ? add_relations(r, a, &source->fit) : 0;
-}
-
-static int add_readings(struct reducer *r)
-{
-	struct gpu_fit *f = r->fit;
-
-	r->is_finest = false;
-	r->places = f->readings.places.at;
-	nvml_readings_total(&f->readings, f->checks->span, r->figures->totals);
-	for (size_t i = 0; i < f->ids.list.n; i++) {
-		struct exposure *exposure = &f->ids.list.at[i].exposure;
-
-		if (nvml_readings_settle(&f->readings, exposure) < 0 ||
-		    (exposure->tally.n_counters > 0 &&
-		     (add_group(r, i, &exposure->tally) < 0 ||
-		      add_mode(r, f->modes.list.n + i, &exposure->tally) < 0)))
-			return -ENOMEM;
-	}
-	for (size_t i = 0; i < f->modes.list.n; i++) {
-		struct exposure *exposure = &f->modes.list.at[i].exposure;
-
-		if (nvml_readings_settle(&f->readings, exposure) < 0 ||
-		    add_mode(r, i, &exposure->tally) < 0)
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static int apply_fit(struct reducer *r, const struct chart *chart, struct error *err)
-{
-	struct gpu_fit *f = r->fit;
-	int rc = adopt_names(r) < 0 ? error_no_memory(err) : 0;
-
-	r->figures->launches += f->launches;
-	r->figures->busy_ns += f->busy_ns;
-	r->figures->false_zero_ns += f->checks->false_zero_ns;
-	r->figures->unexplained_ns += f->checks->unexplained_ns;
-	for (size_t i = 0; i < f->n_sources && rc == 0; i++) {
-		const struct source_fit *source = &f->sources[i];
-		struct attribution a;
-
-		r->is_finest = i == 0;
-		rc = gpu_fit_apply(f, source, r->request->overlap && r->is_finest,
-				   source->source == SOURCE_PM ? chart : NULL, &a, err);
-		if (rc == 0 && add_attribution(r, &a, source) < 0)
-			rc = error_no_memory(err);
-		attribution_free(&a);
-	}
-	return rc == 0 && add_readings(r) < 0 ? error_no_memory(err) : rc;
-}
-
-/* Each segment numbers its names anew, so all but the first are summed apart and then merged. */
-static int add_segment(struct sums *out, const struct reduction *how, struct gpu_fit *fit,
-		       struct summary_gpu *figures, struct error *err)
-{
-	struct sums more = { .job = out->job };
-	struct reducer r = { .out = intern_count(&out->names) ? &more : out,
-			     .request = how->request,
-			     .fit = fit,
-			     .figures = figures };
-	struct chart chart = chart_over(out->chart, out->job, how->extent);
-	int rc = apply_fit(&r, &chart, err);
-
-	if (rc == 0 &&
-	    (sums_merge(out, &more) ||
-	     sums_mark_joined(out, SUM_JOINED_GRIDS, &fit->ids.joined_names, fit->request.gpu) ||
-	     sums_mark_joined(out, SUM_JOINED_KEYS, &fit->ids.numbered.joined, fit->request.gpu) ||
-	     sums_join(out)))
-		rc = error_no_memory(err);
-	sums_free(&more);
-	vec_free(&r.filtered);
-	vec_free(&r.mode_bins);
-	return rc;
-}
 
 /* Takes the fit over. The list has room for it. */
 static void keep_or_free(struct gpu_fits *fits, struct gpu_fit *fit, size_t most_bytes)
@@ -437,52 +32,86 @@ static void keep_or_free(struct gpu_fits *fits, struct gpu_fit *fit, size_t most
 		gpu_fit_free(fit);
 }
 
-struct progress {
-	const struct reduction *how;
-	size_t segments;
-};
-
 static void advance(void *context, double share)
 {
-	const struct progress *p = context;
+	const struct segment_batch *b = context;
 
-	p->how->advance(p->how->context, share / (double)p->segments);
+	b->how->advance(b->how->context, share / (double)b->segments->list.n);
+}
+
+static int analyse_segment(void *context, size_t index, struct error *err)
+{
+	struct segment_batch *b = context;
+	struct applied_segment *out = &b->applied[index];
+	struct gpu_fit_request request = b->request;
+	struct chart chart = chart_over(out->chart, request.job, b->how->extent);
+	int rc;
+
+	request.segment = b->segments->list.at[b->first + index];
+	rc = gpu_fit_solve(&out->fit, &request, err);
+	for (size_t i = 0; rc == 0 && i < out->fit->n_sources; i++) {
+		const struct source_fit *source = &out->fit->sources[i];
+
+		rc = gpu_fit_apply(out->fit, source, b->how->request->overlap && i == 0,
+				   source->source == SOURCE_PM ? &chart : NULL,
+				   &out->attributions[i], err);
+	}
+	return rc;
+}
+
+static void take_fit(struct summary_gpu *figures, struct applied_segment *segment, bool is_only)
+{
+	struct gpu_fit *fit = segment->fit;
+
+	segment->fit = NULL;
+	fit->request.advance = NULL;
+	if (is_only) {
+		figures->checks = fit->checks;
+		fit->owns_checks = false;
+	}
+	keep_or_free(figures->fits, fit, KEPT_FIT_BYTES / fit->request.job->gpus.n);
+}
+
+static int add_batch(struct sums *out, struct segment_batch *b, size_t count,
+		     struct summary_gpu *figures, struct error *err)
+{
+	int rc;
+
+	b->request.cores = b->how->cores / (int)count;
+	rc = parallel_for(count, (int)count, analyse_segment, b, err);
+	for (struct applied_segment *s = b->applied; s < b->applied + count; s++) {
+		if (rc == 0 && segment_sums_add(out, b->how->request, s, figures) < 0)
+			rc = error_no_memory(err);
+		if (rc == 0)
+			take_fit(figures, s, b->segments->list.n == 1);
+		gpu_fit_free(s->fit);
+		for (size_t i = 0; i < GPU_FIT_SOURCES; i++)
+			attribution_free(&s->attributions[i]);
+		*s = (struct applied_segment){ 0 };
+	}
+	return rc;
 }
 
 static int add_segments(struct sums *out, const struct reduction *how,
 			const struct segments *segments, struct gpu_sums *own, struct error *err)
 {
-	struct progress progress = { how, segments->list.n };
-	struct gpu_fit_request request = {
-		.job = out->job,
-		.gpu = own->gpu,
-		.selection = how->request->span,
-		.by = how->request->by,
-		.cores = how->cores,
-		.advance = advance,
-		.context = &progress,
+	size_t at_once = (size_t)MIN(MAX(how->cores, 1), SEGMENTS_AT_ONCE);
+	struct segment_batch b = {
+		.how = how,
+		.segments = segments,
+		.request = { .job = out->job,
+			     .gpu = own->gpu,
+			     .selection = how->request->span,
+			     .by = how->request->by,
+			     .advance = advance,
+			     .context = &b },
 	};
+	int rc = 0;
 
-	vec_each (segment, &segments->list) {
-		struct gpu_fit *fit;
-		int rc;
-
-		request.segment = *segment;
-		rc = gpu_fit_solve(&fit, &request, err);
-		if (rc == 0)
-			rc = add_segment(out, how, fit, &own->figures, err);
-		if (rc < 0) {
-			gpu_fit_free(fit);
-			return rc;
-		}
-		fit->request.advance = NULL;
-		if (segments->list.n == 1) {
-			own->figures.checks = fit->checks;
-			fit->owns_checks = false;
-		}
-		keep_or_free(own->figures.fits, fit, KEPT_FIT_BYTES / out->job->gpus.n);
-	}
-	return 0;
+	for (; rc == 0 && b.first < segments->list.n; b.first += at_once)
+		rc = add_batch(out, &b, MIN(at_once, segments->list.n - b.first), &own->figures,
+			       err);
+	return rc;
 }
 
 static int make_room(struct summary_gpu *figures, const struct job *job, size_t kept_fits)

@@ -6,13 +6,10 @@ struct reduction {
 	const struct summary_request *request;
 	struct span extent;
 	int cores; /* for this GPU */
-	void (*advance)(void *context,
-			double share); /* the shares of one GPU add up to at most 1 */
+	/* Threads call it at once. The shares of one GPU add up to at most 1. */
+	void (*advance)(void *context, double share);
 	void *context;
 };
 
 /* `out` brings the job and is otherwise empty. */
 int reduce_gpu(struct sums *out, const struct reduction *how, int gpu, struct error *err);
-
-/* The process that stands for the rank of `process`: its first. */
-int reduce_rank_leader(const struct job *job, int process);

@@ -7,7 +7,6 @@
 
 #include "report/per_gpu/gpu_fit.h"
 #include "report/stalls/stalls.h"
-#include "report/summary/reduce.h"
 
 #define EMPTY_ROW ((struct summary_row){ .name = "", .gpu = JOB_NONE, .inseparable_set = JOB_NONE })
 
@@ -138,8 +137,8 @@ static int list_parts(struct summary *s)
 		const struct job_process *process = &job->processes.at[i];
 
 		part.process = i;
-		if (reduce_rank_leader(job, i) == i &&
-		    (process->rank >= 0 || process->gpus.n > 0) && vec_push(&s->parts, part) < 0)
+		if (sums_rank_leader(job, i) == i && (process->rank >= 0 || process->gpus.n > 0) &&
+		    vec_push(&s->parts, part) < 0)
 			return -ENOMEM;
 	}
 	return 0;

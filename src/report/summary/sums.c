@@ -10,6 +10,15 @@ bool sums_gpus_are_alike(const struct job *job, int a, int b)
 	       x->peak_dram_bytes_per_s == y->peak_dram_bytes_per_s;
 }
 
+int sums_rank_leader(const struct job *job, int process)
+{
+	const struct job_process *at = job->processes.at;
+
+	while (process > 0 && at[process].rank >= 0 && at[process - 1].rank == at[process].rank)
+		process--;
+	return process;
+}
+
 struct sum *sums_at(struct sums *s, const struct sum_key *key, int gpu)
 {
 	int number = intern_add(&s->keys, key, sizeof(*key));

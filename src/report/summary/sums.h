@@ -76,6 +76,9 @@ int sums_mark_joined(struct sums *s, enum sum_table table, const struct intern *
 int sums_list_joined(const struct sums *s, enum sum_table table, struct intern *texts);
 int sums_join(struct sums *s);
 
+/* The process that stands for the rank of `process`: its first. */
+int sums_rank_leader(const struct job *job, int process);
+
 /* Whether shares of a peak mean the same on both GPUs. */
 bool sums_gpus_are_alike(const struct job *job, int a, int b);
 
