@@ -40,7 +40,10 @@ static int gap_at(const struct search *s, int64_t time_ns)
 	return (int)s->gaps->listed.at[place].kind;
 }
 
-/* Without a frame of the user's, the innermost one stands in for the line. */
+/*
+ * Without a frame of the user's, the innermost one stands in for the line. Samples that were not
+ * read have a site without a name, so that no line gets a majority from the rest alone.
+ */
 static int number_site(struct search *s, const char *text)
 {
 	struct origin origin = { 0 };
@@ -51,6 +54,8 @@ static int number_site(struct search *s, const char *text)
 
 	if (!line)
 		line = origin_innermost(&origin, ORIGIN_PYTHON);
+	if (origin.marks & ORIGIN_INFERRED)
+		line = NULL;
 	if (line)
 		site = call_site_of_frame(line);
 	if (line && line + 1 < origin.frames.at + origin.frames.n)

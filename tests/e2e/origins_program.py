@@ -189,6 +189,13 @@ def waits():
     thread.join()
 
 
+def launches_only():
+    for _ in range(150):
+        for _ in range(200):
+            cuda.script_kernel(b"brief", 1)  # the brief launch
+        time.sleep(0.003)  # the brief pause
+
+
 def steps():
     stop = threading.Event()
     thread = threading.Thread(target=lambda: (launch("parked"), stop.wait()))

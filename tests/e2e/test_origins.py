@@ -257,6 +257,14 @@ def test_a_waiting_thread_is_sampled_with_its_range(machine, version):
         assert all(f.file == "<churn>" or Path(f.file).exists() for f in frames), frames
 
 
+def test_a_thread_is_read_only_between_its_launches(machine):
+    machine.gputap("-o", "run", *command("3.12", "launches_only"))
+    stacks = [parse(row["origin"]) for row in read_job(machine.dir / "run", "agent")["stack"]]
+    found = {(marks, frames[-1].line) for marks, frames in stacks}
+    assert ("", line_with("# the brief pause")) in found
+    assert {line for marks, line in found if marks == "i"} == {line_with("# the brief launch")}
+
+
 def test_sampled_stacks_leave_room_for_those_of_launches(machine):
     machine.gputap("-o", "run", *command("3.12", "wanders"))
     assert callers(recorded(machine)["after"]) == expected(machine)["after"]

@@ -29,7 +29,6 @@ static _Thread_local struct {
 	bool entered;
 	stack_id stack;
 } call;
-static _Thread_local bool is_sampled;
 
 void origins_init(void)
 {
@@ -56,20 +55,13 @@ bool origins_enabled(void)
 	return enabled;
 }
 
-static stack_id current_stack(const char *kernel)
-{
-	(void)kernel;
-	return operators_stack();
-}
-
-void origins_launch_called(uint32_t correlation, const char *kernel)
+void origins_launch_called(uint32_t correlation)
 {
 	if (!enabled)
 		return;
-	call.stack = current_stack(kernel);
+	call.stack = operators_stack();
 	call.entered = true;
-	if (!is_sampled)
-		is_sampled = sampling_add_thread();
+	sampling_note_launch(call.stack);
 	atomic_store_explicit(&launches[correlation % LAUNCH_SLOTS],
 			      (uint64_t)correlation << 32 | call.stack, memory_order_release);
 }
@@ -88,7 +80,7 @@ void origins_node_made(uint64_t node, uint64_t original)
 		return;
 	}
 	if (enabled) {
-		capture.stack = call.entered ? call.stack : current_stack(NULL);
+		capture.stack = call.entered ? call.stack : operators_stack();
 		operators_watch_capture();
 	}
 	capture.range = ranges_current_path();

@@ -17,8 +17,8 @@ void origins_init(void);
 void origins_configure(void); /* between windows, after the features have changed */
 bool origins_enabled(void);
 
-/* On the launching thread. `kernel` is CUPTI's name for it, or NULL for other work. */
-void origins_launch_called(uint32_t correlation, const char *kernel);
+/* On the launching thread. */
+void origins_launch_called(uint32_t correlation);
 void origins_launch_left(void);
 
 /* On the thread that makes a graph's node, in a window or not. `original` is 0 unless it clones. */

@@ -7,14 +7,23 @@
 #include "agent/origins/python.h"
 #include "base/clock.h"
 #include "base/thread.h"
+#include "recording/origins/origin.h"
 
 #define MAX_THREADS 16
 #define MAX_RUNS 16384
+
+/*
+ * A thread is not read this soon after a launch: half of the shortest gap that findings call a
+ * wait. Reading takes dozens of system calls, and a program that is bound to one core pays for
+ * them.
+ */
+#define LAUNCHING_NS (50 * NS_PER_US)
 
 /* Consecutive samples of one thread that were alike. Times are monotonic. */
 struct sample_run {
 	struct stack_record record; /* without its origin */
 	stack_id stack;
+	bool is_unread; /* `stack` is then that of the launch before its first sample */
 };
 
 struct sampled_thread {
@@ -23,10 +32,17 @@ struct sampled_thread {
 	size_t open_run; /* its index plus 1, or 0 */
 };
 
+/* Its thread writes it at every launch, so each has a cache line of its own. */
+struct last_launch {
+	_Alignas(64) _Atomic int64_t time_ns;
+	_Atomic stack_id stack;
+};
+
 /* The lock guards the threads and the runs, and is not held while a stack is read. */
 static struct {
 	pthread_mutex_t lock;
 	struct sampled_thread threads[MAX_THREADS];
+	struct last_launch last_launches[MAX_THREADS]; /* like `threads` */
 	VEC(struct sample_run) runs;
 	pthread_key_t thread_key;
 	bool has_key;
@@ -34,8 +50,14 @@ static struct {
 	bool refused;
 } sampling;
 
+static _Thread_local struct {
+	bool has_asked;
+	struct last_launch *last_launch; /* NULL unless it is sampled */
+} own;
+
 static void remove_thread(void *slot)
 {
+	own.last_launch = NULL;
 	if (!fork_guard_is_ours())
 		return;
 	pthread_mutex_lock(&sampling.lock);
@@ -49,21 +71,38 @@ void sampling_init(void)
 	sampling.has_key = pthread_key_create(&sampling.thread_key, remove_thread) == 0;
 }
 
-bool sampling_add_thread(void)
+static void add_thread(void)
 {
 	struct sampled_thread *slot = sampling.threads;
 
-	if (python_stack() == STACK_EMPTY)
-		return false;
 	pthread_mutex_lock(&sampling.lock);
 	while (slot < sampling.threads + MAX_THREADS && slot->id)
 		slot++;
 	if (slot < sampling.threads + MAX_THREADS && sampling.has_key &&
-	    pthread_setspecific(sampling.thread_key, slot) == 0)
+	    pthread_setspecific(sampling.thread_key, slot) == 0) {
 		*slot = (struct sampled_thread){ fork_guard_thread_id(), python_this_thread(), 0 };
+		own.last_launch = &sampling.last_launches[slot - sampling.threads];
+	}
 	pthread_mutex_unlock(&sampling.lock);
+	own.has_asked = true;
 	sampling.wanted = true;
-	return true;
+}
+
+void sampling_note_launch(stack_id stack)
+{
+	if (!own.has_asked && python_stack() != STACK_EMPTY)
+		add_thread();
+	if (!own.last_launch)
+		return;
+	atomic_store_explicit(&own.last_launch->stack, stack, memory_order_relaxed);
+	atomic_store_explicit(&own.last_launch->time_ns, clock_monotonic_ns(),
+			      memory_order_release);
+}
+
+static bool are_alike(const struct sample_run *a, const struct sample_run *b)
+{
+	return a->is_unread == b->is_unread && (a->is_unread || a->stack == b->stack) &&
+	       a->record.range == b->record.range;
 }
 
 static void add_sample(struct sampled_thread *thread, const struct sample_run *sample)
@@ -71,7 +110,7 @@ static void add_sample(struct sampled_thread *thread, const struct sample_run *s
 	if (thread->open_run && sampling.runs.at) {
 		struct sample_run *run = &sampling.runs.at[thread->open_run - 1];
 
-		if (run->stack == sample->stack && run->record.range == sample->record.range) {
+		if (are_alike(run, sample)) {
 			run->record.end_ns = sample->record.end_ns;
 			run->record.samples++;
 			return;
@@ -95,12 +134,15 @@ static void sample_threads(struct python_sampler *sampler)
 	pthread_mutex_unlock(&sampling.lock);
 	for (size_t i = 0; i < MAX_THREADS; i++) {
 		struct sample_run sample = { .record = { .thread = threads[i].id, .samples = 1 } };
+		const struct last_launch *last = &sampling.last_launches[i];
 
 		if (!threads[i].id)
 			continue;
 		sample.record.start_ns = sample.record.end_ns = clock_monotonic_ns();
 		sample.record.range = ranges_path_on(threads[i].id);
-		sample.stack = python_sample(sampler, threads[i].python);
+		sample.is_unread = sample.record.start_ns - last->time_ns < LAUNCHING_NS;
+		sample.stack =
+			sample.is_unread ? last->stack : python_sample(sampler, threads[i].python);
 		pthread_mutex_lock(&sampling.lock);
 		if (sampling.threads[i].id == threads[i].id)
 			add_sample(&sampling.threads[i], &sample);
@@ -155,6 +197,8 @@ void sampling_collect(struct agent_stream *stream)
 	vec_each (run, &runs) {
 		run->record.start_ns = agent_stream_time(stream, run->record.start_ns);
 		run->record.end_ns = agent_stream_time(stream, run->record.end_ns);
+		if (run->is_unread)
+			run->stack = stacks_mark(run->stack, ORIGIN_INFERRED);
 		run->record.origin = stacks_text(run->stack);
 		batch_add(&stream->batch, RECORD_STACK, &run->record);
 		if (batch_is_full(&stream->batch))

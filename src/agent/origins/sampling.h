@@ -3,14 +3,14 @@
  * report can tell what the host did while the GPU waited. The threads are not stopped or signalled.
  */
 #pragma once
-#include <stdbool.h>
+#include "agent/origins/stacks.h"
 
 struct agent_stream;
 
 void sampling_init(void);
 
-/* Samples the calling thread until it ends. False if it has no Python frames now. */
-bool sampling_add_thread(void);
+/* The calling thread is sampled from its first launch with Python frames until it ends. */
+void sampling_note_launch(stack_id stack);
 
 /* For the worker, in a window: moves the samples to the stream, and keeps the sampling going. */
 void sampling_collect(struct agent_stream *stream);

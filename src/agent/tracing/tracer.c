@@ -203,8 +203,7 @@ static void try_detach(void)
 	wakeup_signal();
 }
 
-static void on_call_entered(enum activity_calls call, uint32_t correlation, const char *kernel,
-			    void *context)
+static void on_call_entered(enum activity_calls call, uint32_t correlation, void *context)
 {
 	if (!fork_guard_is_ours() || gate_thread_is_exempt())
 		return;
@@ -224,7 +223,7 @@ static void on_call_entered(enum activity_calls call, uint32_t correlation, cons
 		correlation_note_kernel(correlation);
 	if ((call & CALLS_LAUNCH) && tracer.tracing && tracer.launches_wanted) {
 		ranges_launch_called(correlation, call == CALLS_KERNEL);
-		origins_launch_called(correlation, kernel);
+		origins_launch_called(correlation);
 	}
 }
 

@@ -265,7 +265,6 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
 
 		if (api->callbackSite == CUPTI_API_ENTER)
 			state.hooks->call_entered(call, activity_correlation(api->correlationId),
-						  call == CALLS_KERNEL ? api->symbolName : NULL,
 						  api->context);
 		else
 			state.hooks->call_left(call);

@@ -60,8 +60,7 @@ struct activity_hooks {
 	/* `original` is 0 unless the node is a clone. */
 	void (*node_made)(uint64_t node, uint64_t original);
 	void (*failed)(const char *message); /* CUPTI gives up, and finalizes itself */
-	void (*call_entered)(enum activity_calls call, uint32_t correlation, const char *kernel,
-			     void *context);
+	void (*call_entered)(enum activity_calls call, uint32_t correlation, void *context);
 	void (*call_left)(enum activity_calls call);
 };
 

@@ -1,0 +1,85 @@
+/* test_host_waits.c: which line the sampled stacks of an idle gap name. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "analysis/steps/gap_table.h"
+#include "base/clock.h"
+#include "recording/layout.h"
+#include "recording/writer.h"
+#include "report/host_waits.h"
+
+#define START_NS (1000 * NS_PER_S)
+#define END_NS (START_NS + NS_PER_S)
+#define FRAME(function, line) "\037pu\036train.py\036" function "\036" #line
+#define LAUNCH FRAME("step", 10)
+
+static void add_run(struct batch *b, int64_t thread, int64_t samples, const char *origin)
+{
+	struct stack_record run = { START_NS + 1, END_NS - 1, thread, samples, origin, "" };
+
+	if (samples)
+		assert_int_equal(batch_add(b, RECORD_STACK, &run), 0);
+}
+
+/* One gap, in which the launching thread had these samples, and a parked thread as many. */
+static struct host_wait wait_with(int64_t read, int64_t unread, struct intern *strings)
+{
+	struct stream_record id = { ROLE_AGENT, "test", "host", "boot", 1, START_NS,
+				    0,		-1,	-1,	0,	0, "app" };
+	char folder[] = "/tmp/gputap-test-XXXXXX", job_folder[PATH_MAX];
+	struct gap_table gaps = { .lists = true };
+	struct batch b = { 0 };
+	struct host_wait wait;
+	struct writer *w;
+	struct job *job;
+
+	assert_int_equal(layout_make_job(mkdtemp(folder), "test", job_folder, NULL), 0);
+	assert_int_equal(writer_open(&w, job_folder, &id, NULL), 0);
+	add_run(&b, 1, read, FRAME("step", 20));
+	add_run(&b, 1, unread, "i" LAUNCH);
+	add_run(&b, 2, read + unread, FRAME("parked", 30));
+	assert_int_equal(writer_put(w, &b, NULL), 0);
+	assert_int_equal(writer_close(w, NULL), 0);
+	assert_int_equal(job_load(&job, (char *[]){ folder }, 1, NULL), 0);
+	assert_int_equal(
+		gap_table_add(&gaps, &(struct idle_gap){ .start_ns = START_NS, .end_ns = END_NS }),
+		0);
+	assert_int_equal(host_waits_find(&wait, &gaps, (const char *[]){ LAUNCH }, job,
+					 (struct launch_query){ SPAN_ALL, JOB_NONE, 0 }, strings,
+					 NULL),
+			 0);
+	gap_table_free(&gaps);
+	batch_free(&b);
+	job_free(job);
+	assert_int_equal(layout_remove_job(job_folder, NULL) || rmdir(folder), 0);
+	return wait;
+}
+
+static void samples_that_were_not_read_count_but_name_no_line(void **state)
+{
+	struct intern strings = { 0 };
+	struct host_wait wait = wait_with(15, 5, &strings);
+
+	(void)state;
+	assert_int_equal(wait.site.line, 20);
+	assert_int_equal(wait.samples, 15);
+	assert_int_equal(wait.all_samples, 20);
+	assert_int_equal(wait_with(5, 15, &strings).samples, 0);
+	assert_int_equal(wait_with(0, 20, &strings).samples, 0);
+	intern_free(&strings);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(samples_that_were_not_read_count_but_name_no_line),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
