@@ -281,8 +281,11 @@ void rule_launch_bound(struct draft *d, const struct report *r)
 	if (idle_ns - w->most_own_idle_ns <= NOTABLE_SHORT_GAPS * w->step_ns ||
 	    idle_ns / launches >= LONG_GAP_NS)
 		return;
-	buf_printf(&d->title, "Idle between %s launch%s", wording_count(llround(launches)).text,
-		   llround(launches) == 1 ? "" : "es");
+	if (llround(launches) == 1)
+		buf_add_text(&d->title, "Idle between launches");
+	else
+		buf_printf(&d->title, "Idle between %s launches",
+			   wording_count(llround(launches)).text);
 	buf_printf(&d->text,
 		   "Launches do not come as fast as the GPU ends them. It is idle in between for "
 		   "%s%s, or %s for each.",
