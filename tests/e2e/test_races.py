@@ -1,6 +1,8 @@
 """Keeps gputap's threads busy at once. CI also runs this file under ThreadSanitizer."""
 
 from harness import BUILD, wait_for
+from origin_timelines import frame, stack
+from timelines import record
 
 THREADS = 4
 
@@ -68,8 +70,23 @@ def test_stalls_are_switched_and_drained_while_threads_launch_and_unload(machine
     assert (row["name"], row["lines"][0]["line"]) == ("spmv", 7)
 
 
-def test_a_page_of_several_gpus_is_the_same_on_any_number_of_threads(machine):
-    machine.run(BUILD / "generate", "run", "40000", "5", "3", "2")
+def assert_same_pages(machine):
     for threads in ("1", "3"):
         machine.gputap("export", "run", "--threads", threads, "-o", f"{threads}.html")
     assert (machine.dir / "1.html").read_text() == (machine.dir / "3.html").read_text()
+
+
+def test_a_binned_page_of_several_gpus_is_the_same_on_any_number_of_threads(machine):
+    machine.run(BUILD / "generate", "run", "40000", "5", "3", "2")
+    assert_same_pages(machine)
+
+
+def test_a_flame_graph_of_several_gpus_is_the_same_on_any_number_of_threads(machine):
+    header = ["start_ns", "end_ns", "kind", "stream", "blocks", "name", "gpu", "rank"]
+    launches = [[*header, "origin_stack"]]
+    for rank in range(3):
+        for i in range(3000):
+            origin = stack(frame("pu", "train.py", "step", 1 + (i + 100 * rank) % 500))
+            launches.append([i * 10000, i * 10000 + 5000, "kernel", 7, 1, "k", rank, rank, origin])
+    record(machine, "run", launches)
+    assert_same_pages(machine)

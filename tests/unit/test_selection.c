@@ -246,7 +246,7 @@ static int add_to_bin(void *context, const struct launch_sum *sum, struct error 
 
 static struct summary *summarize_on(int threads, struct binned *binned)
 {
-	struct launch_sums_request sums = { key_of_all, NS_PER_S, 4, add_to_bin, binned };
+	struct launch_sums_request sums = { key_of_all, NS_PER_S, 4, add_to_bin, binned, true };
 	struct summary_request request = SUMMARY_DEFAULTS;
 	struct summary *s;
 

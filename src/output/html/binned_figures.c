@@ -118,8 +118,10 @@ static int write_cells(struct cell_builder *w, struct error *err)
 {
 	const struct summary *s = w->page->summary;
 	size_t bins = MIN(MAX_CELLS / w->rows, MAX_BINS);
-	struct launch_sums_request request = { row_of, html_bin_ns(w->page, bins),
-					       MIN(CELLS_AT_ONCE / w->rows, bins), add_sum, w };
+	struct launch_sums_request request = {
+		row_of, html_bin_ns(w->page, bins), MIN(CELLS_AT_ONCE / w->rows, bins), add_sum,
+		w,	.is_concurrent = true
+	};
 	int rc;
 
 	if (s->all.tally.launches <= MAX_CELLS)

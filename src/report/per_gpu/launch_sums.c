@@ -115,7 +115,8 @@ int launch_sums_visit(const struct summary *s, const struct launch_sums_request 
 	int rc;
 
 	blank.counters = calloc(s->job->counters.n + 1, sizeof(*blank.counters));
-	rc = blank.counters ? each_fit(s, SEGMENTS_AT_ONCE, visit_segment, &blank, err)
+	rc = blank.counters ? each_fit(s, request->is_concurrent ? SEGMENTS_AT_ONCE : 1,
+				       visit_segment, &blank, err)
 			    : error_no_memory(err);
 	free(blank.counters);
 	return rc;

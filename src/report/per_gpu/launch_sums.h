@@ -14,15 +14,15 @@ struct launch_sum {
 };
 
 struct launch_sums_request {
-	/*
-	 * A small number, -ENOENT to leave such launches out, or -ENOMEM. It must filter by itself.
-	 * Threads call it at once; they call `visit` one at a time, in any order.
+	/* A small number, -ENOENT to leave such launches out, or -ENOMEM. It must filter by itself.
 	 */
 	int (*key_of)(void *context, const struct shape_record *shape);
 	int64_t bin_ns;
 	size_t bins_at_once; /* a sum takes kilobytes, so it makes a pass for each so many bins */
 	int (*visit)(void *context, const struct launch_sum *sum, struct error *err);
 	void *context;
+	/* Threads may call `key_of` at once and beside `visit`, and `visit` in any order. */
+	bool is_concurrent;
 };
 
 /* Only one thread at a time may call it on a summary. A negative return of `visit` ends it. */
