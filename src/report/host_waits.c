@@ -42,7 +42,7 @@ static int gap_at(const struct search *s, int64_t time_ns)
 
 /*
  * Without a frame of the user's, the innermost one stands in for the line. Samples that were not
- * read have a site without a name, so that no line gets a majority from the rest alone.
+ * read have the site "", so that no line gets a majority from the rest alone.
  */
 static int number_site(struct search *s, const char *text)
 {
@@ -50,17 +50,16 @@ static int number_site(struct search *s, const char *text)
 	struct buf key = { 0 };
 	int rc = origin_parse(&origin, text);
 	const struct origin_frame *line = origin_line(&origin);
-	struct call_site site = { 0 };
 
 	if (!line)
 		line = origin_innermost(&origin, ORIGIN_PYTHON);
-	if (origin.marks & ORIGIN_INFERRED)
-		line = NULL;
-	if (line)
-		site = call_site_of_frame(line);
-	if (line && line + 1 < origin.frames.at + origin.frames.n)
-		site.callee = line[1].function;
-	call_site_pack(&key, &site);
+	if (line && !(origin.marks & ORIGIN_INFERRED)) {
+		struct call_site site = call_site_of_frame(line);
+
+		if (line + 1 < origin.frames.at + origin.frames.n)
+			site.callee = line[1].function;
+		call_site_pack(&key, &site);
+	}
 	rc = rc < 0 || key.failed ? -ENOMEM : intern_add_text(&s->texts, buf_text(&key));
 	buf_free(&key);
 	origin_free(&origin);
@@ -159,6 +158,25 @@ static int64_t narrow(const struct search *s, struct place *place)
 	return best.samples;
 }
 
+/* Whether no other line could have more samples, even if all that name none were its own. */
+static bool surely_leads(const struct search *s, struct place leader, int64_t samples)
+{
+	int64_t unnamed = 0, second = 0;
+
+	for (size_t i = 0; i < s->counts.n; i++) {
+		const struct place *p = intern_key(&s->places, i);
+
+		if (p->gap != leader.gap || p->thread != leader.thread || p->site == ANY ||
+		    p->site == leader.site || p->range != ANY)
+			continue;
+		if (s->texts.keys.at[p->site].size == 0)
+			unnamed = s->counts.at[i].samples;
+		else
+			second = MAX(second, s->counts.at[i].samples);
+	}
+	return samples >= second + unnamed;
+}
+
 static int judge(struct host_wait *out, const struct search *s, size_t gap, struct intern *strings)
 {
 	const char **texts[] = { &out->site.file, &out->site.function, &out->site.callee,
@@ -168,7 +186,7 @@ static int judge(struct host_wait *out, const struct search *s, size_t gap, stru
 	struct buf storage = { 0 };
 	int rc = 0;
 
-	if (samples < LEAST_SAMPLES || place.site == ANY)
+	if (samples < LEAST_SAMPLES || place.site == ANY || !surely_leads(s, place, samples))
 		return 0;
 	out->site = call_site_unpack(&storage, intern_key(&s->texts, (size_t)place.site));
 	out->samples = out->site.file ? samples : 0;

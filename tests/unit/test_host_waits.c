@@ -27,8 +27,10 @@ static void add_run(struct batch *b, int64_t thread, int64_t samples, const char
 		assert_int_equal(batch_add(b, RECORD_STACK, &run), 0);
 }
 
-/* One gap, in which the launching thread had these samples, and a parked thread as many. */
-static struct host_wait wait_with(int64_t read, int64_t unread, struct intern *strings)
+/* One gap, in which the launching thread had samples at two lines and unread ones, and a parked
+ * thread as many. */
+static struct host_wait wait_with(int64_t first, int64_t second, int64_t unread,
+				  struct intern *strings)
 {
 	struct stream_record id = { ROLE_AGENT, "test", "host", "boot", 1, START_NS,
 				    0,		-1,	-1,	0,	0, "app" };
@@ -41,9 +43,10 @@ static struct host_wait wait_with(int64_t read, int64_t unread, struct intern *s
 
 	assert_int_equal(layout_make_job(mkdtemp(folder), "test", job_folder, NULL), 0);
 	assert_int_equal(writer_open(&w, job_folder, &id, NULL), 0);
-	add_run(&b, 1, read, FRAME("step", 20));
+	add_run(&b, 1, first, FRAME("step", 20));
+	add_run(&b, 1, second, FRAME("step", 21));
 	add_run(&b, 1, unread, "i" LAUNCH);
-	add_run(&b, 2, read + unread, FRAME("parked", 30));
+	add_run(&b, 2, first + second + unread, FRAME("parked", 30));
 	assert_int_equal(writer_put(w, &b, NULL), 0);
 	assert_int_equal(writer_close(w, NULL), 0);
 	assert_int_equal(job_load(&job, (char *[]){ folder }, 1, NULL), 0);
@@ -64,14 +67,15 @@ static struct host_wait wait_with(int64_t read, int64_t unread, struct intern *s
 static void samples_that_were_not_read_count_but_name_no_line(void **state)
 {
 	struct intern strings = { 0 };
-	struct host_wait wait = wait_with(15, 5, &strings);
+	struct host_wait wait = wait_with(13, 2, 5, &strings);
 
 	(void)state;
 	assert_int_equal(wait.site.line, 20);
-	assert_int_equal(wait.samples, 15);
+	assert_int_equal(wait.samples, 13);
 	assert_int_equal(wait.all_samples, 20);
-	assert_int_equal(wait_with(5, 15, &strings).samples, 0);
-	assert_int_equal(wait_with(0, 20, &strings).samples, 0);
+	assert_int_equal(wait_with(5, 0, 15, &strings).samples, 0);
+	assert_int_equal(wait_with(6, 9, 5, &strings).samples, 0);
+	assert_int_equal(wait_with(0, 0, 20, &strings).samples, 0);
 	intern_free(&strings);
 }
 

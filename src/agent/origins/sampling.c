@@ -68,6 +68,7 @@ static void remove_thread(void *slot)
 void sampling_init(void)
 {
 	sampling = (__typeof__(sampling)){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	own = (__typeof__(own)){ 0 };
 	sampling.has_key = pthread_key_create(&sampling.thread_key, remove_thread) == 0;
 }
 
