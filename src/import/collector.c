@@ -35,6 +35,7 @@ void collector_free(struct collector *in)
 	vec_free(&in->files);
 	vec_free(&in->losses);
 	vec_free(&in->windows);
+	vec_free(&in->clock_ages);
 	intern_free(&in->gpu_labels);
 	intern_free(&in->processes);
 	intern_free(&in->shapes);
@@ -209,9 +210,10 @@ static const char *detach_range(const char **field)
 	return text;
 }
 
-static void add_row(struct collector *in, struct import_file *file,
-		    struct collector_process process, struct collector_row head, const void *record,
-		    const char *range)
+/* Returns the number of the process. */
+static size_t add_row(struct collector *in, struct import_file *file,
+		      struct collector_process process, struct collector_row head,
+		      const void *record, const char *range)
 {
 	size_t record_bytes = schema_row_bytes(schema_of((enum record_type)head.type));
 	size_t range_bytes = strlen(range);
@@ -223,13 +225,14 @@ static void add_row(struct collector *in, struct import_file *file,
 		file, intern_add(&in->processes, &process, sizeof(process)));
 	check_stream_count(in, file);
 	if (file->rc < 0)
-		return;
+		return 0;
 	head.key.size = SORTER_ROW_BYTES(sizeof(head) + record_bytes + range_bytes + 1);
 	space[head.key.size / sizeof(int64_t) - 1] = 0;
 	memcpy(bytes, &head, sizeof(head));
 	memcpy(bytes + sizeof(head), record, record_bytes);
 	memcpy(bytes + sizeof(head) + record_bytes, range, range_bytes + 1);
 	file->rc = sorter_add(&in->rows, (const void *)bytes, file->err);
+	return head.key.group;
 }
 
 const char *collector_unpack_row(const struct collector_row *row, void *record)
@@ -251,6 +254,19 @@ static uint64_t launch_digest(const struct launch_row *row, const char *gpu)
 		XXH3_64bits_withSeed(gpu, strlen(gpu), XXH3_64bits(host, strlen(host))));
 }
 
+static int note_clock_age(struct collector *in, size_t process, const struct launch_row *row)
+{
+	struct collector_clock_age *first;
+
+	if (process >= in->clock_ages.n && vec_resize(&in->clock_ages, process + 1) < 0)
+		return -ENOMEM;
+	first = &in->clock_ages.at[process];
+	if (!first->age_ns || row->launch.start_ns < first->time_ns)
+		*first = (struct collector_clock_age){ row->launch.start_ns, row->clock_age_ns,
+						       row->clock_error_ns };
+	return 0;
+}
+
 void collector_add_launch(struct collector *in, struct import_file *file, int gpu,
 			  const struct launch_row *launch)
 {
@@ -260,6 +276,7 @@ void collector_add_launch(struct collector *in, struct import_file *file, int gp
 					(uint64_t)launch->shape.stream },
 				      RECORD_LAUNCH };
 	const char *range = detach_range(&shape.record.range);
+	size_t process;
 
 	shape.record.gpu = NULL;
 	import_file_check_memory(file,
@@ -271,8 +288,11 @@ void collector_add_launch(struct collector *in, struct import_file *file, int gp
 	extend(&in->gpus.at[gpu].launches, row_extent(file, &head.key));
 	in->n_launches++;
 	file->launches_digest += launch_digest(launch, in->gpus.at[gpu].device.gpu);
-	add_row(in, file, (struct collector_process){ launch->rank, launch->pid, launch->host },
-		head, &record, range);
+	process = add_row(in, file,
+			  (struct collector_process){ launch->rank, launch->pid, launch->host },
+			  head, &record, range);
+	if (file->rc == 0 && launch->clock_age_ns > 0)
+		import_file_check_memory(file, note_clock_age(in, process, launch));
 }
 
 void collector_add_host_row(struct collector *in, struct import_file *file,

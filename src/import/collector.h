@@ -33,6 +33,11 @@ struct collector_process {
 	const char *host;
 };
 
+/* Of a process's first launch that has one. */
+struct collector_clock_age {
+	int64_t time_ns, age_ns, error_ns;
+};
+
 /* Strings are the collector's own, so that equal shapes have equal bytes. */
 struct collector_shape {
 	struct shape_record record; /* without its GPU, and without a range that its rows hold */
@@ -92,9 +97,10 @@ struct collector {
 	int64_t n_windowed_launches;
 	VEC(struct collector_file) files;
 	VEC(struct collector_gpu) gpus;
-	struct intern gpu_labels; /* numbered like `gpus` */
-	struct intern processes;  /* of struct collector_process */
-	struct intern shapes;	  /* of struct collector_shape */
+	struct intern gpu_labels;		    /* numbered like `gpus` */
+	struct intern processes;		    /* of struct collector_process */
+	VEC(struct collector_clock_age) clock_ages; /* like `processes`, but may end early */
+	struct intern shapes;			    /* of struct collector_shape */
 	struct intern counters;
 	struct intern strings;
 	struct buf scratch;

@@ -1,6 +1,7 @@
 /* streams.c: writes the sorted rows as if an agent and a sampler had recorded them. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -169,6 +170,19 @@ static void add_losses(struct emitter *e)
 	}
 }
 
+static void add_clock_age(struct emitter *e, size_t process)
+{
+	const struct collector_clock_age *age =
+		process < e->in->clock_ages.n ? &e->in->clock_ages.at[process] : NULL;
+	char text[64];
+
+	if (!age || !age->age_ns)
+		return;
+	snprintf(text, sizeof(text), "%" PRId64 " %" PRId64 " %" PRId64, age->time_ns, age->age_ns,
+		 age->error_ns);
+	add(e, RECORD_FACT, &(struct fact_record){ FACT_CLOCK_AGE, text });
+}
+
 static void write_processes(struct emitter *e)
 {
 	const struct sort_key *row = next_row(e, &e->in->rows);
@@ -178,6 +192,7 @@ static void write_processes(struct emitter *e)
 		const struct collector_process *process = intern_key(&e->in->processes, number);
 
 		open_stream(e, ROLE_AGENT, process->rank, process->pid);
+		add_clock_age(e, number);
 		for (; row && row->group == number; row = next_row(e, &e->in->rows))
 			add_row(e, (const struct collector_row *)row);
 		if (!row)

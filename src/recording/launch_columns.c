@@ -55,6 +55,8 @@ const struct launch_column launch_columns[] = {
 	{ "origin_marks", AT(origin.marks), COLUMN_TEXT, CSV_AND_PERFETTO },
 	{ "origin_id", AT(origin.id), COLUMN_TEXT, IN_CSV_END },
 	{ "origin_stack", AT(origin.stack), COLUMN_TEXT, IN_CSV_END },
+	{ "clock_age_ns", AT(clock_age_ns), COLUMN_POSITIVE, IN_CSV_END },
+	{ "clock_error_ns", AT(clock_error_ns), COLUMN_POSITIVE, IN_CSV_END },
 	{ 0 },
 };
 

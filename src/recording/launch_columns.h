@@ -17,8 +17,9 @@ struct launch_row {
 	struct launch_record launch; /* its `shape` is not used */
 	struct shape_record shape;   /* its `gpu` is the GPU's label */
 	int64_t blocks;
-	int64_t waiting_ns; /* an import finds it again from the times */
-	int64_t rank;	    /* -1 if unknown */
+	int64_t waiting_ns;		      /* an import finds it again from the times */
+	int64_t clock_age_ns, clock_error_ns; /* 0 if unknown; see clock_drift.h */
+	int64_t rank;			      /* -1 if unknown */
 	int64_t pid;
 	const char *host;
 	struct origin_columns origin; /* of shape.origin, by the export's own origin_table */

@@ -59,6 +59,7 @@ struct fact_record {
 #define FACT_TRACED_PID "traced_pid"
 #define FACT_BUDGET "budget_ppm"
 #define FACT_STEP_RANGE "step_range"
+#define FACT_CLOCK_AGE "clock_age"
 
 /* Something that the user should know, with its remedy. Reports repeat it as a warning. */
 struct notice_record {

@@ -95,6 +95,9 @@ static int visit_launch(void *context, const struct timeline_launch *launch,
 				   .inseparable_set = JOB_NONE,
 				   .tally = *tally };
 	const struct source_fit *source = pass->fit->sources;
+	int64_t start_ns = launch->start_ns - launch->waiting_ns;
+	struct clock_age age =
+		clock_drift_age(&source->fit.model.stats.drift, launch->process, start_ns);
 	struct details d;
 	int rc = find_details(pass, launch->tag, &d, err);
 
@@ -115,8 +118,8 @@ static int visit_launch(void *context, const struct timeline_launch *launch,
 	if (add_readings(pass, launch) < 0)
 		return error_no_memory(err);
 	return pass->visit(pass->context,
-			   &(struct share){ launch->start_ns - launch->waiting_ns, launch->end_ns,
-					    d.process, row.gpu, &d.launch, &d.shape, &row },
+			   &(struct share){ start_ns, launch->end_ns, d.process, row.gpu, &d.launch,
+					    &d.shape, &row, age.age_ns, age.error_ns },
 			   err);
 }
 

@@ -9,7 +9,8 @@ struct share {
 	int process, gpu;
 	const struct launch_record *launch; /* as recorded: take the times from above */
 	const struct shape_record *shape;
-	const struct summary_row *row; /* this launch alone */
+	const struct summary_row *row;	      /* this launch alone */
+	int64_t clock_age_ns, clock_error_ns; /* at its start; see clock_drift.h */
 };
 
 /*

@@ -92,6 +92,31 @@ static void the_first_calibration_is_undone_until_the_next(void **state)
 	sim_free(&s);
 }
 
+static void a_given_age_dates_a_calibration_that_the_times_do_not_show(void **state)
+{
+	struct sim s = decoding(1000 * MS);
+	struct clock_drift *drift = &s.fit.model.stats.drift;
+	int64_t start_ns;
+
+	(void)state;
+	sim_time_in_ticks(&s, SAMPLE_RATE, (double[]){ FIRST_ERROR });
+	attribute(&s);
+	start_ns = s.launches.at->start_ns;
+
+	/* These are of an earlier calibration, of an earlier window, and of another process. */
+	clock_drift_set_age(drift, (struct clock_age){ start_ns - MS, 3900 * MS, 0, 0 });
+	clock_drift_set_age(drift, (struct clock_age){ start_ns - 500 * MS, 1000 * MS, 0, 0 });
+	clock_drift_set_age(drift, (struct clock_age){ start_ns, 2000 * MS, 0, 1 });
+	assert_offset(&s, 0, 500, -1250);
+
+	clock_drift_set_age(drift, (struct clock_age){ start_ns, 2000 * MS, 0, 0 });
+	assert_offset(&s, 0, 500, -6250);
+	assert_int_equal(clock_drift_age(drift, 0, start_ns + 100 * MS).age_ns, 2100 * MS);
+	clock_drift_set_age(drift, (struct clock_age){ start_ns, 2000 * MS, 3000, 0 });
+	assert_true(offset_at(&s, 0, 500).error_ns >= 3000);
+	sim_free(&s);
+}
+
 static void each_process_has_its_own_drift(void **state)
 {
 	struct sim s = decoding(2000 * MS);
@@ -219,6 +244,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_first_calibration_is_undone_until_the_next),
+		cmocka_unit_test(a_given_age_dates_a_calibration_that_the_times_do_not_show),
 		cmocka_unit_test(each_process_has_its_own_drift),
 		cmocka_unit_test(times_that_lie_on_no_ticks_widen_the_intervals),
 		cmocka_unit_test(a_kernel_is_fitted_apart_after_different_kernels),

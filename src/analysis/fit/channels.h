@@ -16,14 +16,18 @@ static inline bool is_count(double value)
 	return value > -0x1p64 && value < 0x1p64;
 }
 
+struct clock_age;
+
 struct fit_setup {
 	/* Bounds and caveats go by the names dram_read_bytes, dram_write_bytes and l2_sectors. */
 	const struct counter_record *counters;
 	size_t n_counters;
-	int64_t peak_dram_bytes_per_s; /* bounds what a launch can do; 0 if unknown */
-	int64_t l2_bytes;	       /* 0 if unknown */
-	int tracing_instructions;      /* that tracing makes each thread of a kernel run */
-	size_t threads;		       /* that the solver may use; 0 means 1 */
+	int64_t peak_dram_bytes_per_s;	    /* bounds what a launch can do; 0 if unknown */
+	int64_t l2_bytes;		    /* 0 if unknown */
+	int tracing_instructions;	    /* that tracing makes each thread of a kernel run */
+	size_t threads;			    /* that the solver may use; 0 means 1 */
+	const struct clock_age *clock_ages; /* that an import was given; borrowed */
+	size_t n_clock_ages;
 };
 
 struct channel {

@@ -28,6 +28,8 @@ int fit_solve(struct fit *out, const struct fit_setup *setup, const struct timel
 	rc = launch_stats_run(&out->model.stats, timeline, err);
 	if (rc < 0)
 		return rc;
+	for (size_t i = 0; i < setup->n_clock_ages; i++)
+		clock_drift_set_age(&out->model.stats.drift, setup->clock_ages[i]);
 	if (model_build(&out->model) < 0)
 		return error_no_memory(err);
 	rc = fit_samples_run(&samples, timeline, &out->model, &out->channels, err);

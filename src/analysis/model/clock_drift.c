@@ -364,26 +364,56 @@ void clock_drift_free(struct clock_drift *d)
 	vec_free(&d->processes);
 }
 
-struct clock_offset clock_drift_at(const struct clock_drift *d, uint32_t process,
-				   const struct timeline_sample *sample)
+/* The last span that begins by the end of `from_ns` to `to_ns` and reaches into that, or NULL. */
+static struct drift_span *span_at(const struct clock_drift *d, uint32_t process, int64_t from_ns,
+				  int64_t to_ns)
 {
 	const struct process_clock *p = process < d->processes.n ? &d->processes.at[process] : NULL;
 	size_t low = 0, high = p ? p->spans.n : 0;
-	const struct drift_span *s;
-	double age_ns;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (p->spans.at[middle].from_ns - (int64_t)MOST_OFFSET_NS <= sample->end_ns)
+		if (p->spans.at[middle].from_ns <= to_ns)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	if (!low || sample->start_ns - (int64_t)MOST_OFFSET_NS > p->spans.at[low - 1].to_ns)
+	return low && from_ns <= p->spans.at[low - 1].to_ns ? &p->spans.at[low - 1] : NULL;
+}
+
+struct clock_offset clock_drift_at(const struct clock_drift *d, uint32_t process,
+				   const struct timeline_sample *sample)
+{
+	const struct drift_span *s = span_at(d, process, sample->start_ns - (int64_t)MOST_OFFSET_NS,
+					     sample->end_ns + (int64_t)MOST_OFFSET_NS);
+	double age_ns;
+
+	if (!s)
 		return (struct clock_offset){ 0, NAN };
-	s = &p->spans.at[low - 1];
 	age_ns = (double)(MIN(sample->end_ns, s->to_ns) - s->anchor_ns);
 	return (struct clock_offset){ (int64_t)(s->rate * age_ns),
 				      (float)(s->error_ns + s->rate_error * fabs(age_ns)) };
+}
+
+struct clock_age clock_drift_age(const struct clock_drift *d, uint32_t process, int64_t time_ns)
+{
+	const struct drift_span *s = span_at(d, process, time_ns, time_ns);
+
+	return (struct clock_age){ time_ns, s ? time_ns - s->anchor_ns : 0,
+				   s ? (int64_t)s->error_ns : 0, process };
+}
+
+/* The first launches may be in no span, since a rate takes some to be found. */
+void clock_drift_set_age(struct clock_drift *d, struct clock_age age)
+{
+	struct drift_span *s = span_at(d, age.process, age.time_ns, age.time_ns);
+	int64_t anchor_ns = age.time_ns - age.age_ns;
+
+	if (!s)
+		s = span_at(d, age.process, age.time_ns, age.time_ns + PAUSE_NS);
+	if (!s || anchor_ns < s->to_ns - (CALIBRATION_NS + CALIBRATION_SLACK_NS))
+		return;
+	s->anchor_ns = anchor_ns;
+	s->error_ns = MAX(s->error_ns, (double)age.error_ns);
 }

@@ -46,6 +46,13 @@ struct clock_offset {
 	float error_ns; /* NaN, with no offset, where the clocks could not be aligned */
 };
 
+/* At `time_ns`, a process's clock had run for `age_ns` since a calibration. */
+struct clock_age {
+	int64_t time_ns, age_ns;
+	int64_t error_ns; /* of the span's offset at its anchor */
+	uint32_t process;
+};
+
 /* Show a zeroed one every launch, in order. Returns 0 or -ENOMEM. */
 int clock_drift_add(struct clock_drift *d, const struct timeline_launch *launch);
 
@@ -56,3 +63,10 @@ void clock_drift_free(struct clock_drift *d);
 /* The offset at the end of a sample. */
 struct clock_offset clock_drift_at(const struct clock_drift *d, uint32_t process,
 				   const struct timeline_sample *sample);
+
+/*
+ * The times of a stretch that lies between two calibrations do not tell when the first was. So an
+ * export gives each launch's age, which is 0 if unknown, and its import is told of it.
+ */
+struct clock_age clock_drift_age(const struct clock_drift *d, uint32_t process, int64_t time_ns);
+void clock_drift_set_age(struct clock_drift *d, struct clock_age age);

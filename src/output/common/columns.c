@@ -48,6 +48,8 @@ struct launch_row launch_row_of(const struct job *job, const struct share *share
 		.shape = *share->shape,
 		.blocks = share->row->blocks,
 		.waiting_ns = share->row->tally.waits.waiting_ns,
+		.clock_age_ns = share->clock_age_ns,
+		.clock_error_ns = share->clock_error_ns,
 		.rank = process->rank,
 		.pid = process->pid,
 		.host = job->hosts.at[process->host].name,

@@ -1,6 +1,7 @@
 #include "report/per_gpu/gpu_fit.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "report/per_gpu/chart.h"
@@ -176,6 +177,35 @@ static int list_counters(struct source_fit *s, const struct gpu_checks *checks)
 	return 0;
 }
 
+static int64_t next_time_ns(const char **text)
+{
+	char *end;
+	int64_t ns = strtoll(*text, &end, 10);
+
+	*text = end;
+	return MIN(MAX(ns, 0), RECORD_MAX_TIME_NS);
+}
+
+static int list_clock_ages(struct source_fit *s, const struct job *job)
+{
+	for (size_t i = 0; job->imported && i < job->facts.n; i++) {
+		const struct job_fact *fact = &job->facts.at[i];
+		const struct job_stream *stream = &job->streams.at[fact->stream];
+		struct clock_age age = { .process = (uint32_t)stream->process };
+		const char *text = fact->value;
+
+		if (!stream->identity.imported || strcmp(fact->key, FACT_CLOCK_AGE) != 0)
+			continue;
+		age.time_ns =
+			next_time_ns(&text) + stream->shift_ns + job_stream_shift_ns(job, stream);
+		age.age_ns = next_time_ns(&text);
+		age.error_ns = next_time_ns(&text);
+		if (vec_push(&s->clock_ages, age) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 static int solve_source(struct gpu_fit *f, enum sample_source source, struct error *err)
 {
 	const struct device_record *device = &f->request.job->gpus.at[f->request.gpu].device;
@@ -186,7 +216,7 @@ static int solve_source(struct gpu_fit *f, enum sample_source source, struct err
 	int rc;
 
 	s->source = source;
-	if (list_counters(s, f->checks) < 0)
+	if (list_counters(s, f->checks) < 0 || list_clock_ages(s, f->request.job) < 0)
 		return error_no_memory(err);
 	setup = (struct fit_setup){
 		.counters = s->counters,
@@ -196,6 +226,8 @@ static int solve_source(struct gpu_fit *f, enum sample_source source, struct err
 		.tracing_instructions =
 			device->compute_major == 9 ? HOPPER_TRACING_INSTRUCTIONS : 0,
 		.threads = (size_t)f->request.cores,
+		.clock_ages = s->clock_ages.at,
+		.n_clock_ages = s->clock_ages.n,
 	};
 	reading = timeline_of(f, s);
 	reading.on_launch = note_launch;
@@ -326,6 +358,7 @@ void gpu_fit_free(struct gpu_fit *f)
 	for (size_t i = 0; i < f->n_sources; i++) {
 		fit_free(&f->sources[i].fit);
 		vec_free(&f->sources[i].places);
+		vec_free(&f->sources[i].clock_ages);
 		free(f->sources[i].counters);
 	}
 	if (f->owns_checks)

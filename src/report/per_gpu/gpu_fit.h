@@ -31,6 +31,7 @@ struct source_fit {
 	enum sample_source source;
 	VEC(uint32_t) places; /* of its counters in the job's */
 	struct counter_record *counters;
+	VEC(struct clock_age) clock_ages;
 	struct fit fit;
 };
 
