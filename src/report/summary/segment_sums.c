@@ -27,12 +27,14 @@ static int adopt_names(struct reducer *r)
 	const struct summary_request *request = r->request;
 	const struct intern *names = &r->fit->ids.names;
 
-	for (size_t i = r->filtered.n; i < intern_count(names); i++) {
+	if (vec_resize(&r->filtered, intern_count(names) + 1) < 0 || !r->filtered.at)
+		return -ENOMEM;
+	for (size_t i = 0; i < intern_count(names); i++) {
 		const char *name = intern_key(names, i);
 
-		if (intern_add_text(&r->out->names, name) < 0 ||
-		    vec_push(&r->filtered, request->keep && !request->keep(request->context, name)))
+		if (intern_add_text(&r->out->names, name) < 0)
 			return -ENOMEM;
+		r->filtered.at[i] = request->keep && !request->keep(request->context, name);
 	}
 	return 0;
 }
