@@ -95,9 +95,7 @@ bool entry_points_load(void *library)
 		    vec_push(&entry_points, entry) < 0)
 			return false;
 	}
-	if (entry_points.n)
-		qsort(entry_points.at, entry_points.n, sizeof(*entry_points.at),
-		      compare_entry_points);
+	vec_sort(&entry_points, compare_entry_points);
 	return entry_points.n;
 }
 

@@ -55,7 +55,7 @@ static uint64_t stride_of(const struct launch_stats *s, const struct running_lau
 			  const struct partner *n)
 {
 	const struct stats_row *a = &s->rows.at[f->launch.row], *b = &s->rows.at[n->row];
-	int64_t shared_ns = MAX(MIN(n->end_ns, f->launch.end_ns) - f->launch.start_ns, 1);
+	int64_t shared_ns = MAX(running_launch_shared_ns(f, n), 1);
 	double count =
 		MIN((double)MIN(a->launches, b->launches), MIN(a->ns, b->ns) / (double)shared_ns);
 

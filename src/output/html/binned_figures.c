@@ -119,8 +119,12 @@ static int write_cells(struct cell_builder *w, struct error *err)
 	const struct summary *s = w->page->summary;
 	size_t bins = MIN(MAX_CELLS / w->rows, MAX_BINS);
 	struct launch_sums_request request = {
-		row_of, html_bin_ns(w->page, bins), MIN(CELLS_AT_ONCE / w->rows, bins), add_sum,
-		w,	.is_concurrent = true
+		.key_of = row_of,
+		.bin_ns = html_bin_ns(w->page, bins),
+		.bins_at_once = MIN(CELLS_AT_ONCE / w->rows, bins),
+		.visit = add_sum,
+		.context = w,
+		.is_concurrent = true,
 	};
 	int rc;
 

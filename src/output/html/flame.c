@@ -87,9 +87,14 @@ static int sum_leaves(const struct html *p, struct error *err)
 {
 	struct html context = *p;
 	size_t passes = (size_t)(p->summary->all.tally.launches / LAUNCHES_AT_ONCE) + 1;
-	struct launch_sums_request request = { find_leaf, html_bin_ns(p, MIN(passes, MOST_PASSES)),
-					       1,	  add_to_leaf,
-					       &context,  .is_concurrent = false };
+	struct launch_sums_request request = {
+		.key_of = find_leaf,
+		.bin_ns = html_bin_ns(p, MIN(passes, MOST_PASSES)),
+		.bins_at_once = 1,
+		.visit = add_to_leaf,
+		.context = &context,
+		.is_concurrent = false, /* find_leaf adds to the tree */
+	};
 
 	return has_origins(p->summary) ? launch_sums_visit(p->summary, &request, err) : 0;
 }
