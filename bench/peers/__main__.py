@@ -19,6 +19,7 @@ from . import process, results, tables
 from .catalog import LONG_PARTS, PARTS, RECORDER_S, ROOT, TOOLS, Setup, find_nsys
 from .measure import measure
 from .results import Run
+from .turns import measure_in_turns
 
 Plan = dict[str, list[str]]  # the tools of each part
 
@@ -50,6 +51,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--seconds", type=positive, default=5.0, help="of work in each run, default 5")
     add("--budget", type=positive, default=math.inf, help="seconds for everything")
     add("--timeout", type=positive, default=300.0, help="seconds for one run, default 300")
+    add("--turns", action="store_true", help="a part's tools run at once, and take turns")
     add("--ranks", type=count, help="of the solver; default one for each GPU")
     add("--build", type=Path, default=ROOT / "build", help="where the programs are")
     add("--nsys", metavar="FILE", help="Nsight Systems, if it is not found")
@@ -98,6 +100,26 @@ def list_gpus() -> list[str]:
         return []
 
 
+def run_group(
+    runs: list[Run], setup: Setup, arguments: argparse.Namespace, left_s: float
+) -> list[Run]:
+    """One run, or those that take turns. Returns those that were made."""
+    folders = [arguments.folder / f"{run.round}-{run.part}-{run.tool}" for run in runs]
+    if left_s < setup.seconds * len(runs):
+        print(f"SKIPPED: {', '.join(folder.name for folder in folders)}: the budget is spent")
+        return []
+    timeout_s = min(arguments.timeout + (RECORDER_S if runs[0].part == "recorder" else 0), left_s)
+    if setup.turns:
+        measure_in_turns(runs, setup, folders, timeout_s)
+    else:
+        measure(runs[0], setup, folders[0], timeout_s)
+    for run, folder in zip(runs, folders):
+        results.append(arguments.folder, run)
+        print(f"{folder.name}: {run.wall_s:.1f} s {run.failure and 'FAILED: '}{run.failure}")
+    sys.stdout.flush()
+    return runs
+
+
 def run_rounds(plan: Plan, setup: Setup, gpu: str, arguments: argparse.Namespace) -> list[Run]:
     folder, deadline = arguments.folder, time.monotonic() + arguments.budget
     first = max((run.round for run in results.load(folder)), default=-1) + 1
@@ -111,17 +133,9 @@ def run_rounds(plan: Plan, setup: Setup, gpu: str, arguments: argparse.Namespace
             if began + took_s[name] > deadline:
                 print(f"SKIPPED: {name} in round {number}: it would pass the budget")
                 continue
-            for tool in order(tools, number):
-                label, left_s = f"{number}-{name}-{tool}", deadline - time.monotonic()
-                if left_s < setup.seconds:
-                    print(f"SKIPPED: {label}: the budget is spent")
-                    continue
-                runs.append(run := Run(name, tool, number, gpu=gpu))
-                timeout_s = arguments.timeout + (RECORDER_S if name == "recorder" else 0)
-                measure(run, setup, folder / label, min(timeout_s, left_s))
-                results.append(folder, run)
-                print(f"{label}: {run.wall_s:.1f} s {run.failure and 'FAILED: '}{run.failure}")
-                sys.stdout.flush()
+            ordered = [Run(name, tool, number, gpu=gpu) for tool in order(tools, number)]
+            for group in [ordered] if setup.turns else [[run] for run in ordered]:
+                runs += run_group(group, setup, arguments, deadline - time.monotonic())
             took_s[name] = time.monotonic() - began
     return runs
 
@@ -138,7 +152,8 @@ def main() -> int:
             gpus = list_gpus()
             nsys = arguments.nsys and str(Path(shutil.which(arguments.nsys) or "").absolute())
             ranks = arguments.ranks or max(1, len(gpus))
-            setup = Setup(arguments.build.resolve(), arguments.seconds, ranks, nsys or find_nsys())
+            build = arguments.build.resolve()
+            setup = Setup(build, arguments.seconds, ranks, nsys or find_nsys(), arguments.turns)
             drop_missing(plan, setup)
             folder.mkdir(parents=True, exist_ok=True)
             (folder / results.FILE).touch()

@@ -31,7 +31,8 @@ TOOLS = ["plain", *GPUTAP_OPTIONS, *FLOOR_SETTINGS, "nsys", "torch", "ncu"]
 
 # As near to gputap's default as each can be set: kernels and graph nodes, NVTX, samples at 1 ms.
 NSYS_OPTIONS = "profile --trace=cuda,nvtx --cuda-graph-trace=node --sample=none --cpuctxsw=none "
-NSYS_OPTIONS += "--gpu-metrics-devices=all --gpu-metrics-frequency=1000 -o nsys"
+NSYS_OPTIONS += "-o nsys"
+NSYS_METRICS = "--gpu-metrics-devices=all --gpu-metrics-frequency=1000"
 NCU_OPTIONS = "--clock-control none --cache-control none "
 NCU_OPTIONS += "--metrics dram__bytes_read.sum,dram__bytes_write.sum"
 
@@ -46,6 +47,7 @@ class Part:
 
 TRACERS = "plain gputap counters-only floor nsys"
 REAL = ["decode", "decode-ahead", "generate", "compiled", "vit", "sparse"]
+REAL_TOOLS = "plain gputap no-origins budget nsys torch"
 LONG_PARTS = ["soak", "recorder"]  # run once, and only when named
 CHURN = f"churn {STOP_FILE} 4 3 0"  # three threads replay graphs, and one launches into a stream
 PARTS = {
@@ -62,10 +64,7 @@ PARTS = {
     "resnet": Part(
         "a step", "training", "resnet {seconds}", f"{TRACERS} no-ranges no-origins torch ncu"
     ),
-    **{
-        name: Part("a step", "training", f"{name} {{seconds}}", "plain gputap budget nsys torch")
-        for name in REAL
-    },
+    **{name: Part("a step", "training", f"{name} {{seconds}}", REAL_TOOLS) for name in REAL},
     "sampler": Part("", "work", "known {reads}", "gputap"),
     "agent": Part("", "work", CHURN, "plain gputap"),
     "soak": Part("", "work", CHURN, "gputap"),
@@ -92,6 +91,7 @@ class Setup:
     seconds: float
     ranks: int
     nsys: str | None
+    turns: bool = False
 
     @property
     def gputap(self) -> Path:
@@ -107,6 +107,8 @@ class Setup:
     def lacks(self, name: str, tool: str) -> str | None:
         """What is missing to run this part under this tool."""
         program = PARTS[name].program
+        if self.turns and (name not in REAL or tool == "budget"):
+            return "it cannot take turns"
         files = [] if program == "training" else [self.binary(program)]
         files += [self.gputap] if tool in GPUTAP_OPTIONS else []
         files += [self.floor] if tool in FLOOR_SETTINGS else []
@@ -129,6 +131,7 @@ class Setup:
         words = [sys.executable, "-m", "bench.peers.training"]
         words = words if training else [str(self.binary(part.program))]
         words += part.arguments.format(seconds=self.seconds, reads=reads).split()
+        words += ["--turns"] if self.turns else []
         if training and tool in ("torch", "ncu"):
             words += ["--under", tool]
         if tool in GPUTAP_OPTIONS:
@@ -142,5 +145,8 @@ class Setup:
         if part.program == "solver":
             root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
             words = ["mpirun", *root, "--bind-to", "core", "-np", str(self.ranks), *words]
-        # Outside mpirun, since a GPU's metrics have one owner.
-        return [str(self.nsys), *NSYS_OPTIONS.split(), *words] if tool == "nsys" else words
+        if tool != "nsys":
+            return words
+        # A GPU's metrics have one owner: so outside mpirun, and not beside gputap.
+        metrics = [] if self.turns else NSYS_METRICS.split()
+        return [str(self.nsys), *NSYS_OPTIONS.split(), *metrics, *words]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import time
 from pathlib import Path
 
 from . import process, recording
-from .catalog import CHURN, GPUTAP_OPTIONS, PARTS, RECORDING, ROOT, STOP_FILE, TIMED, Setup
+from .catalog import CHURN, GPUTAP_OPTIONS, PARTS, RECORDING, STOP_FILE, TIMED, Setup
 from .goals import SOAK_LAUNCHES
 from .results import Run, step_us
 
@@ -77,8 +76,24 @@ def inspect(run: Run, setup: Setup, folder: Path, timeout_s: float) -> str:
     return ""
 
 
+def prepare(run: Run, setup: Setup, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    run.command, run.began = setup.command(run.part, run.tool), time.time()
+
+
+def conclude(run: Run, setup: Setup, folder: Path, status: int | None, timeout_s: float) -> None:
+    """Of what the tool wrote, only the logs stay in `folder`, unless it failed."""
+    run.failure = fault(run, folder, status)
+    if run.tool in GPUTAP_OPTIONS and not run.failure:
+        run.failure = inspect(run, setup, folder, timeout_s)
+    if not run.failure:
+        shutil.rmtree(folder / RECORDING, ignore_errors=True)
+        for capture in folder.glob("nsys.*"):
+            capture.unlink()
+
+
 def measure(run: Run, setup: Setup, folder: Path, timeout_s: float) -> None:
-    """Fills `run`. Of what the tool wrote, only the logs stay in `folder`, unless it failed."""
     part = PARTS[run.part]
     program = Path(sys.executable).name if part.program == "training" else part.program
 
@@ -92,17 +107,7 @@ def measure(run: Run, setup: Setup, folder: Path, timeout_s: float) -> None:
         if part.arguments == CHURN and has_churned(run, folder, setup.seconds, out_of_time):
             (folder / STOP_FILE).touch()
 
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    run.command = setup.command(run.part, run.tool)
-    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    outcome = process.run(run.command, os.environ | {"PYTHONPATH": path}, folder, timeout_s, watch)
-    run.began, run.wall_s = outcome.began, outcome.wall_s
-    run.lines, run.usage = outcome.lines, outcome.usage
-    run.failure = fault(run, folder, outcome.status)
-    if run.tool in GPUTAP_OPTIONS and not run.failure:
-        run.failure = inspect(run, setup, folder, timeout_s - outcome.wall_s)
-    if not run.failure:
-        shutil.rmtree(folder / RECORDING, ignore_errors=True)
-        for capture in folder.glob("nsys.*"):
-            capture.unlink()
+    prepare(run, setup, folder)
+    outcome = process.run(run.command, folder, timeout_s, watch)
+    run.wall_s, run.lines, run.usage = outcome.wall_s, outcome.lines, outcome.usage
+    conclude(run, setup, folder, outcome.status, timeout_s - outcome.wall_s)

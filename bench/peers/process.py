@@ -9,9 +9,11 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from .catalog import ROOT
 
 PR_SET_CHILD_SUBREAPER = 36
 POLL_S = 0.2
@@ -35,7 +37,6 @@ class Task:
 
 @dataclass
 class Outcome:
-    began: float
     wall_s: float = 0
     status: int | None = None  # None after a timeout
     lines: list[Line] = field(default_factory=list)
@@ -105,19 +106,31 @@ def read_lines(path: Path) -> list[Line]:
     return lines
 
 
-def run(
-    command: Sequence[str],
-    environment: Mapping[str, str],
-    folder: Path,
-    timeout_s: float,
-    watch: Callable[[Outcome], None],
-) -> Outcome:
-    """Leaves the output in `folder`, and calls `watch` five times a second."""
+def start(command: Sequence[str], folder: Path) -> subprocess.Popen[bytes]:
+    """Leaves the output in `folder`."""
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path}
     with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
-        outcome, began = Outcome(time.time()), time.monotonic()
-        child = subprocess.Popen(
+        return subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, cwd=folder, env=environment
         )
+
+
+def end(children: Sequence[subprocess.Popen[bytes]]) -> None:
+    running = [child for child in children if child.poll() is None]
+    for child in running:
+        child.kill()
+    clear_away(0 if running else LINGER_S)
+    for child in running:
+        child.wait()
+
+
+def run(
+    command: Sequence[str], folder: Path, timeout_s: float, watch: Callable[[Outcome], None]
+) -> Outcome:
+    """Calls `watch` five times a second."""
+    outcome, began = Outcome(), time.monotonic()
+    child = start(command, folder)
     try:
         while outcome.status is None and time.monotonic() < began + timeout_s:
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -125,8 +138,6 @@ def run(
             outcome.wall_s = time.monotonic() - began
             watch(outcome)
     finally:
-        child.kill()
-        clear_away(0 if outcome.status is None else LINGER_S)
-        child.wait()
+        end([child])
     outcome.lines = read_lines(folder / "stdout")
     return outcome

@@ -3,9 +3,10 @@
 import argparse
 import contextlib
 import json
+import os
 import runpy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import torch
 from . import programs
 from .catalog import REAL, ROOT, STALL_S
 from .process import PAGE_MB
+from .turns import turns_given
 
 WARM_UP_STEPS = 5
 STALL_BEFORE_END_S = 30
@@ -76,12 +78,18 @@ def print_memory() -> None:
     print(json.dumps({"host_mb": pages * PAGE_MB, "gpu_mb": (total - free) / 1e6}), flush=True)
 
 
+def until(end: float) -> Iterator[None]:
+    while time.time() < end:
+        yield
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=MODELS)
     parser.add_argument("seconds", type=float)
     parser.add_argument("--under", choices=["torch", "ncu"], help="the profiler to switch on")
     parser.add_argument("--stall", action="store_true", help="once near the end; print memory")
+    parser.add_argument("--turns", action="store_true", help="a batch for each turn given")
     arguments = parser.parse_args()
     torch.manual_seed(0)
     make, steps = MODELS[arguments.model]
@@ -95,7 +103,7 @@ def main() -> None:
     }
     with profilers[arguments.under]():
         end, stalled = time.time() + arguments.seconds, False
-        while time.time() < end:
+        for _ in turns_given() if arguments.turns else until(end):
             time_batch(step, 1 if arguments.under == "ncu" else steps)
             if arguments.stall:
                 print_memory()
@@ -103,6 +111,8 @@ def main() -> None:
                 print(json.dumps({"stall_at": time.time()}), flush=True)
                 time.sleep(STALL_S)
                 stalled = True
+        if arguments.under == "torch":
+            os._exit(0)  # the profiler would take longer to sort its events than the run took
 
 
 if __name__ == "__main__":

@@ -210,6 +210,50 @@ def test_rehearsal(machine, bench):
     assert last.endswith(bench("--tabulate").out)
 
 
+# Stands in for PyTorch and for the programs that need it. A step is a kernel of the fake GPU.
+TORCH = """
+import ctypes, os, sys, time
+from unittest.mock import MagicMock
+
+def step():
+    if "--under" in sys.argv and os.environ.get("FAULT"):
+        exec(os.environ["FAULT"])
+    ctypes.CDLL("libcuda.so.1").script_kernel(b"step", 1000)
+    time.sleep(0.002)
+
+sys.modules["torch"] = MagicMock()
+sys.modules["bench.peers.programs"] = MagicMock(vit=lambda scale: step)
+"""
+
+
+@pytest.mark.parametrize(
+    "fault, failure",
+    [("", ""), ("os._exit(3)", "exit status 3"), ("time.sleep(600)", "it ran out of time")],
+)
+def test_tools_take_turns(machine, bench, fault, failure):
+    (machine.dir / "torch.py").write_text(TORCH)
+    machine.env |= {"FAULT": fault, "PYTHONPATH": f"{machine.dir}:{machine.env['PYTHONPATH']}"}
+    hangs = "sleep" in fault
+    words = "empty=plain vit=plain,gputap,budget,torch --turns --rounds 1 --seconds 0.2"
+    out = bench(f"{words} --timeout {3 if hangs else 60}", status=1 if fault else 0).out
+    assert out.count("it cannot take turns") == 2
+    runs = {run.tool: run for run in results.load(machine.dir / "out")}
+    assert runs["torch"].failure == failure
+    wait_for(lambda: not machine.processes(), "the programs' end")
+    if hangs:
+        return
+    batches = sorted(
+        (line["at"], line["at"] + line["us"] * line["steps"] / 1e6)
+        for run in runs.values()
+        for line in run.having("us")[1:]
+    )
+    assert all(first[1] <= second[0] for first, second in zip(batches, batches[1:]))
+    assert len(runs["plain"].lines) == len(runs["gputap"].lines) > 1
+    facts = runs["gputap"].recording
+    assert facts["kernels"] == sum(line["steps"] for line in runs["gputap"].lines)
+    assert "slowdown" not in facts
+
+
 def test_some_replays_alternates_between_nodes_and_whole_graphs(machine, bench):
     steps = ("graph 0", "kernel count=3 time=1us", "end", "replay 0 count=32")
     floor = f"CUDA_INJECTION64_PATH={BUILD}/bench/libfloor.so"
