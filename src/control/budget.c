@@ -21,6 +21,8 @@
 #define LONGEST_SAVING_NS (60 * NS_PER_S)
 /* Where CUPTI's staying leaves less, bursts still get this share of the budget. */
 #define LEAST_SHARE 0.25
+/* Start-up launches slowly. If CUPTI's staying takes this share even then, it will take more. */
+#define DEAR_STAYING_SHARE 0.25
 #define LONGEST_PERIOD_NS (INT64_C(1) << 52)
 
 /* A process can detach only 12 times. The pauses double, and after the fourth grow fourfold. */
@@ -169,6 +171,8 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 	if (o->detached)
 		b->paid_ns = MAX(b->paid_ns, o->start_ns + pause_after_detach_ns(b->detaches));
 	adapt_length(b);
+	b->awaits_steps = b->length_ns > length_ns && !budget_saw_whole_steps(b) &&
+			  resident > DEAR_STAYING_SHARE * b->slowdown;
 	next_owed_ns = owed_ns * (double)b->length_ns / (double)length_ns;
 	b->period_ns = MAX(BUDGET_SHORTEST_PERIOD_NS, 2 * b->length_ns);
 	while ((double)b->period_ns * REGULAR_SHARE < next_owed_ns &&
@@ -178,7 +182,8 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 
 int64_t budget_next_burst_ns(const struct budget *b, int64_t now_ns, bool changed)
 {
-	int64_t period_ns = changed ? BUDGET_SHORTEST_PERIOD_NS : b->period_ns;
+	int64_t period_ns = changed || b->awaits_steps ? BUDGET_SHORTEST_PERIOD_NS : b->period_ns;
+	int64_t from_ns = b->awaits_steps ? now_ns : MAX(now_ns, b->paid_ns);
 
-	return (MAX(now_ns, b->paid_ns) / period_ns + 1) * period_ns;
+	return (from_ns / period_ns + 1) * period_ns;
 }

@@ -3,7 +3,8 @@
  *
  * Each burst is paid for by the time after it: the next one starts no sooner than the budget has
  * made up for its cost. So the slowdown is within the budget at the start of every burst, and above
- * it by at most one burst in between.
+ * it by at most one burst in between. Only where a pause is itself costly, because CUPTI cannot
+ * detach before a burst has held whole steps, does a longer burst follow at once and pay later.
  *
  * Bursts start at multiples of a period, and their periods and lengths are powers of two. Ranks
  * that do the same work therefore trace the same time without a word to each other, and where one
@@ -26,6 +27,7 @@ struct budget {
 	int64_t length_ns, period_ns;
 	int64_t paid_ns; /* when all bursts so far will have been made up for */
 	int detaches;
+	bool awaits_steps; /* the next burst does not wait for that */
 
 	/* Of the present burst. */
 	struct overhead_meter meter;

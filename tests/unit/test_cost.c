@@ -249,6 +249,35 @@ static void start_ups_kernels_put_off_neither_the_detach_nor_the_warning(void **
 	}
 }
 
+/* On an H200 this burst saw half of a first, slow step. A pause of 64 s at 9% followed. */
+static void a_costly_pause_does_not_put_off_the_burst_that_can_detach(void **state)
+{
+	const struct loop start_up = { 21, 21, 6000, 2000000, 0, false };
+	const struct loop first_step = { 4000, 1500, 2000, 131000, 0, false };
+	const struct loop eager = { 5845, 71, 2000, 31000, 0, false };
+	struct burst_outcome o = { .start_ns = EPOCH_NS, .end_ns = EPOCH_NS + NS_PER_S / 2 };
+	static struct budget b;
+
+	(void)state;
+	budget_init(&b, 0.01);
+	run_loop(&b, &start_up, 0, step_of(&start_up));
+	budget_end_burst(&b, &o);
+	assert_false(b.awaits_steps);
+	budget_begin_burst(&b, false);
+	run_loop(&b, &first_step, 0, step_of(&first_step));
+	assert_false(budget_wants_detach(&b, NS_PER_S / 2));
+	budget_end_burst(&b, &o);
+	assert_true(b.paid_ns > o.end_ns + 4 * NS_PER_S);
+	assert_true(budget_next_burst_ns(&b, o.end_ns, false) <=
+		    o.end_ns + BUDGET_SHORTEST_PERIOD_NS);
+
+	budget_begin_burst(&b, false);
+	run_loop(&b, &eager, 0, b.length_ns);
+	assert_true(budget_wants_detach(&b, b.length_ns));
+	budget_end_burst(&b, &o);
+	assert_true(budget_next_burst_ns(&b, o.end_ns, false) > b.paid_ns);
+}
+
 static int changes_in(struct work_change *c, int readings, double dram, double instructions)
 {
 	int changes = 0;
@@ -330,6 +359,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_estimate_holds_what_real_programs_paid),
 		cmocka_unit_test(a_gpu_with_work_queued_hides_the_hosts_cost),
+		cmocka_unit_test(a_costly_pause_does_not_put_off_the_burst_that_can_detach),
 		cmocka_unit_test(the_budget_is_kept_and_used_whatever_tracing_costs),
 		cmocka_unit_test(switching_is_paid_for),
 		cmocka_unit_test(an_odd_reading_neither_ends_the_bursts_nor_pays_for_them),
