@@ -202,7 +202,7 @@ static int judge_part(struct cost *c, const struct report *r, const struct steps
 	/* The bursts of start-up are long and nearly empty, so a step's slowdown is not theirs. */
 	if (process->bursts.n > 0 && process->bursts.at->number == 1 &&
 	    process->bursts.at->end_ns + s.shift_ns > s.within.from_ns)
-		s.within.from_ns = MAX(s.within.from_ns, part->span.from_ns);
+		s.within.from_ns = MAX(s.within.from_ns, part->started_ns);
 	read_schedule(&s, process);
 	rc = s.failed ? error_no_memory(err) : meter_launches(&meter, r->job, part, err);
 	if (rc == 0)

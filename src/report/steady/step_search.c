@@ -29,6 +29,7 @@
 #define PROFILER_RANGE "ProfilerStep"	  /* PyTorch's profiler marks each step with it */
 #define EARLY_WINDOW_NS (100 * NS_PER_MS) /* after its agent's start: it holds the start-up */
 #define EDGE_STEPS 2
+#define OPENING_STEPS 2 /* of a burst: the one that it opens in, and one that switching delays */
 #define SURE_STEPS 5
 #define UNEVEN_RATIO 2 /* of the mean step to the median */
 
@@ -338,6 +339,22 @@ static int list_rows(struct steps_part *part, const struct step_search *s)
 	return 0;
 }
 
+/* If a burst opened on the running loop, start-up was last seen where the burst before ended. */
+static int64_t end_of_start_up_ns(const struct steps_part *part, const struct step_search *s)
+{
+	const struct job_process *process = &s->source.job->processes.at[part->process];
+	int64_t shift_ns = job_shift_ns(s->source.job, process->host);
+
+	for (size_t i = 1; i < process->bursts.n; i++) {
+		const struct job_burst *burst = &process->bursts.at[i];
+		int64_t into_ns = part->span.from_ns - (burst->start_ns + shift_ns);
+
+		if (into_ns >= 0 && into_ns <= OPENING_STEPS * s->meter.durations.max_ns)
+			return burst[-1].end_ns + shift_ns;
+	}
+	return part->span.from_ns;
+}
+
 static int describe(struct steps_part *part, struct step_search *s)
 {
 	struct step_meter *m = &s->meter;
@@ -349,7 +366,8 @@ static int describe(struct steps_part *part, struct step_search *s)
 		return 0;
 	part->span =
 		(struct span){ part->spans.at->from_ns, part->spans.at[part->spans.n - 1].to_ns };
-	part->startup_ns = m->holds_start_up ? MAX(part->span.from_ns - m->begin_ns, 0) : 0;
+	part->started_ns = end_of_start_up_ns(part, s);
+	part->startup_ns = m->holds_start_up ? MAX(part->started_ns - m->begin_ns, 0) : 0;
 	part->work_share = work_share(m);
 	part->launches = m->launches;
 	part->split = m->split;
