@@ -122,7 +122,35 @@ static bool clip_to_kept(const struct job_host *host, int64_t *start_ns, int64_t
 	return is_kept;
 }
 
-/* A launch that ran across the start of the kept time is kept whole. */
+/*
+ * A launch that ran across the start of the kept time is kept whole. Its chunk may reach further
+ * back, with a long range or a stack from the burst before. Damage is left to the walks.
+ */
+static int find_kept_start(const struct job *job, struct job_stream *stream)
+{
+	int64_t kept_ns = job->hosts.at[stream->host].kept_from_ns - stream->shift_ns;
+	struct decoder *decoder = decoder_new();
+	struct batch rows = { 0 };
+	int rc = decoder ? 0 : -ENOMEM;
+
+	stream->kept_from_ns = kept_ns;
+	for (size_t i = 0; i < stream->reader->chunks.n && rc != -ENOMEM; i++) {
+		const struct chunk_info *chunk = &stream->reader->chunks.at[i];
+
+		if (!(chunk->types & RECORD_BIT(RECORD_LAUNCH)) || chunk->first_ns >= kept_ns ||
+		    chunk->last_ns < kept_ns)
+			continue;
+		rc = reader_read(stream->reader, i, RECORD_BIT(RECORD_LAUNCH), decoder, &rows,
+				 NULL);
+		vec_each (launch, &rows.launches)
+			if (rc == 0 && launch->end_ns >= kept_ns)
+				stream->kept_from_ns = MIN(stream->kept_from_ns, launch->start_ns);
+	}
+	batch_free(&rows);
+	decoder_free(decoder);
+	return rc == -ENOMEM ? rc : 0;
+}
+
 void job_measure_span(struct job *job)
 {
 	job->start_ns = INT64_MAX;
@@ -137,8 +165,8 @@ void job_measure_span(struct job *job)
 			if (!(chunk->types & JOB_GPU_TYPES) ||
 			    !clip_to_kept(host, &kept_ns, &last_ns))
 				continue;
-			if (!(chunk->types & RECORD_BIT(RECORD_LAUNCH)))
-				first_ns = kept_ns;
+			if (host->kept_from_ns)
+				first_ns = MAX(first_ns, stream->kept_from_ns + stream->shift_ns);
 			job->start_ns = MIN(job->start_ns, first_ns + host->shift_ns);
 			job->end_ns = MAX(job->end_ns, last_ns + host->shift_ns);
 		}
@@ -317,7 +345,9 @@ int job_load_timing(struct job *job, const struct scan *scans)
 		measure_stream(job, &job->streams.at[i], &scans[i].rows);
 		if (add_windows(job, &job->streams.at[i], &scans[i].rows) ||
 		    add_bursts(job, &job->streams.at[i], &scans[i].rows) ||
-		    add_gaps(job, (int)i, &scans[i].rows))
+		    add_gaps(job, (int)i, &scans[i].rows) ||
+		    (job->hosts.at[job->streams.at[i].host].kept_from_ns &&
+		     find_kept_start(job, &job->streams.at[i])))
 			return -ENOMEM;
 	}
 	job_measure_span(job);

@@ -131,6 +131,23 @@ def test_start_up_is_not_charged_the_slowdown_of_the_steps(machine):
     assert report["cost"]["traced_share"] < traced_ns / (end_ns - first_ns) + 0.1
 
 
+def test_a_pause_before_the_first_steps_is_neither_start_up_nor_free(machine):
+    """The loop begins as the first burst ends, so only the second can show it."""
+    loading = [f"kernel name=load{number} time=100us" for number in range(5)]
+    steps = [*loading, "sync", "touch up", "wait go", "until end", *STEP, "end", "print finished"]
+    run = machine.start(GPUTAP, "-o", "run", "-q", "--budget", "0.1%", *machine.program(*steps))
+    run.program = machine.wait_file("up")
+    wait_bursts(machine, 1)
+    (machine.dir / "go").touch()
+    first, second, *_ = wait_bursts(machine, 2)
+    finish_loop(machine, run)
+    report = machine.report("run", "--steps")
+    (steps,), pause_ns = report["steps"], second["start_ns"] - first["end_ns"]
+    assert pause_ns > 1e9 and steps["startup_ns"] <= first["end_ns"] - report["job"]["start_ns"]
+    traced_ns = second["end_ns"] - second["start_ns"]
+    assert report["cost"]["traced_share"] < 1.1 * traced_ns / (traced_ns + pause_ns)
+
+
 def test_the_span_of_bursts_is_not_called_the_programs(machine):
     phases = [
         word
@@ -265,6 +282,15 @@ def test_keep_drops_the_past_and_reads_at_any_time(machine):
         times = [c["time_ns"] for c in rows(machine, "checkpoint", role)]
         assert sum(t < times[-1] - 2e9 for t in times) <= 4 and times[-1] - times[0] >= 2e9
     assert not list(jobs(machine)[0].glob("*.gtap.*"))
+
+
+def test_a_range_from_before_the_kept_time_does_not_lengthen_the_recording(machine):
+    run = record(machine, "--keep", "1s", before=["push epoch", *STEP], after=["pop", *STEP])
+    opened_ns = last_launch_ns(machine, "a")
+    wait_cut(machine, opened_ns + 2e9)
+    finish_loop(machine, run)
+    assert min(r["start_ns"] for r in rows(machine, "range")) < opened_ns
+    assert machine.report("run")["job"]["start_ns"] > opened_ns + 1e9
 
 
 def test_keep_removes_nothing_between_windows(machine):

@@ -187,14 +187,15 @@ void sampling_collect(struct agent_stream *stream)
 
 	if (!sampling.wanted || sampling.refused)
 		return;
-	if (!sampling.running)
-		start_sampling(stream);
 	pthread_mutex_lock(&sampling.lock);
 	runs = sampling.runs;
 	sampling.runs = (__typeof__(runs)){ 0 };
 	for (size_t i = 0; i < MAX_THREADS; i++)
 		sampling.threads[i].open_run = 0;
 	pthread_mutex_unlock(&sampling.lock);
+	/* Only now, so that no run of the window before goes on across the pause. */
+	if (!sampling.running)
+		start_sampling(stream);
 	vec_each (run, &runs) {
 		run->record.start_ns = agent_stream_time(stream, run->record.start_ns);
 		run->record.end_ns = agent_stream_time(stream, run->record.end_ns);
