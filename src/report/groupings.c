@@ -101,20 +101,13 @@ static void module_path(struct buf *out, const struct origin *origin)
 		add_site(out, (struct call_site){ 0 });
 }
 
-/* PyTorch has these around every module's forward, and the module's own frame follows. */
-static bool only_calls_module(const struct origin_frame *frame)
-{
-	return frame->kind == ORIGIN_PYTHON && !frame->is_user &&
-	       strstr(frame->function, "_call_impl");
-}
-
 static void stack_path(struct buf *out, const struct origin *origin)
 {
 	for (size_t i = 0; i < MIN(origin->frames.n, (size_t)MAX_STACK_DEPTH); i++) {
 		struct call_site site = call_site_of_frame(&origin->frames.at[i]);
 
 		site.shapes = NULL;
-		if (!only_calls_module(&origin->frames.at[i]))
+		if (!origin_only_calls_module(&origin->frames.at[i]))
 			add_site(out, site);
 	}
 	if (out->n == 0 || origin->marks & ORIGIN_CAPTURE_UNSEEN)

@@ -55,9 +55,9 @@ static int number_site(struct search *s, const char *text)
 		line = origin_innermost(&origin, ORIGIN_PYTHON);
 	if (line && !(origin.marks & ORIGIN_INFERRED)) {
 		struct call_site site = call_site_of_frame(line);
+		const struct origin_frame *callee = origin_callee(&origin, line);
 
-		if (line + 1 < origin.frames.at + origin.frames.n)
-			site.callee = line[1].function;
+		site.callee = callee ? callee->function : NULL;
 		call_site_pack(&key, &site);
 	}
 	rc = rc < 0 || key.failed ? -ENOMEM : intern_add_text(&s->texts, buf_text(&key));

@@ -10,6 +10,7 @@
 
 #include "analysis/steps/gap_table.h"
 #include "base/clock.h"
+#include "base/macros.h"
 #include "recording/layout.h"
 #include "recording/writer.h"
 #include "report/host_waits.h"
@@ -18,6 +19,9 @@
 #define END_NS (START_NS + NS_PER_S)
 #define FRAME(function, line) "\037pu\036train.py\036" function "\036" #line
 #define LAUNCH FRAME("step", 10)
+#define LIBRARY(function) "\037p\036library.py\036" function "\0361"
+#define MODULE(name) "\037m\036\036" name "\0360"
+#define WRAPPERS LIBRARY("Module._wrapped_call_impl") LIBRARY("Module._call_impl")
 
 static void add_run(struct batch *b, int64_t thread, int64_t samples, const char *origin)
 {
@@ -29,8 +33,8 @@ static void add_run(struct batch *b, int64_t thread, int64_t samples, const char
 
 /* One gap, in which the launching thread had samples at two lines and unread ones, and a parked
  * thread as many. */
-static struct host_wait wait_with(int64_t first, int64_t second, int64_t unread,
-				  struct intern *strings)
+static struct host_wait wait_in(const char *origin, int64_t first, int64_t second, int64_t unread,
+				struct intern *strings)
 {
 	struct stream_record id = { ROLE_AGENT, "test", "host", "boot", 1, START_NS,
 				    0,		-1,	-1,	0,	0, "app" };
@@ -43,7 +47,7 @@ static struct host_wait wait_with(int64_t first, int64_t second, int64_t unread,
 
 	assert_int_equal(layout_make_job(mkdtemp(folder), "test", job_folder, NULL), 0);
 	assert_int_equal(writer_open(&w, job_folder, &id, NULL), 0);
-	add_run(&b, 1, first, FRAME("step", 20));
+	add_run(&b, 1, first, origin);
 	add_run(&b, 1, second, FRAME("step", 21));
 	add_run(&b, 1, unread, "i" LAUNCH);
 	add_run(&b, 2, first + second + unread, FRAME("parked", 30));
@@ -64,6 +68,30 @@ static struct host_wait wait_with(int64_t first, int64_t second, int64_t unread,
 	return wait;
 }
 
+static struct host_wait wait_with(int64_t first, int64_t second, int64_t unread,
+				  struct intern *strings)
+{
+	return wait_in(FRAME("step", 20), first, second, unread, strings);
+}
+
+static void a_wait_in_a_module_names_it_and_not_its_wrappers(void **state)
+{
+	const char *const cases[][2] = {
+		{ LAUNCH WRAPPERS LIBRARY("decorator") MODULE("Bert") WRAPPERS MODULE("Linear"),
+		  "Bert" },
+		{ LAUNCH WRAPPERS LIBRARY("hook"), "hook" },
+		{ LAUNCH LIBRARY("generate") WRAPPERS MODULE("Llama"), "generate" },
+	};
+	struct intern strings = { 0 };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_string_equal(wait_in(cases[i][0], 9, 0, 0, &strings).site.callee,
+				    cases[i][1]);
+	assert_null(wait_in(LAUNCH WRAPPERS, 9, 0, 0, &strings).site.callee);
+	intern_free(&strings);
+}
+
 static void samples_that_were_not_read_count_but_name_no_line(void **state)
 {
 	struct intern strings = { 0 };
@@ -82,6 +110,7 @@ static void samples_that_were_not_read_count_but_name_no_line(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_wait_in_a_module_names_it_and_not_its_wrappers),
 		cmocka_unit_test(samples_that_were_not_read_count_but_name_no_line),
 	};
 

@@ -64,7 +64,7 @@ struct call_site call_site_of(const struct origin *origin)
 		site.module = known(module->function);
 	find_operator(&site, origin);
 	if (line)
-		callee = line + 1 < origin->frames.at + origin->frames.n ? line + 1 : NULL;
+		callee = origin_callee(origin, line);
 	if (callee && callee->kind == ORIGIN_PYTHON && !site.module && !site.operator_name &&
 	    !strstr(callee->function, "__torch_function__"))
 		site.callee = known(callee->function);

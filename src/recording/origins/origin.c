@@ -114,6 +114,26 @@ const struct origin_frame *origin_line(const struct origin *origin)
 	return NULL;
 }
 
+bool origin_only_calls_module(const struct origin_frame *frame)
+{
+	return frame->kind == ORIGIN_PYTHON && !frame->is_user &&
+	       strstr(frame->function, "_call_impl");
+}
+
+const struct origin_frame *origin_callee(const struct origin *origin,
+					 const struct origin_frame *line)
+{
+	const struct origin_frame *end = origin->frames.at + origin->frames.n, *callee = line + 1;
+
+	while (callee < end && origin_only_calls_module(callee))
+		callee++;
+	if (callee > line + 1)
+		for (const struct origin_frame *frame = callee; frame < end; frame++)
+			if (frame->kind == ORIGIN_MODULE)
+				return frame;
+	return callee < end ? callee : NULL;
+}
+
 const struct origin_frame *origin_innermost(const struct origin *origin, enum origin_kind kind)
 {
 	for (size_t i = origin->frames.n; i-- > 0;) {

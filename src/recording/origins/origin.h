@@ -55,6 +55,13 @@ int origin_parse(struct origin *origin, const char *text);
 /* A launch's line: the innermost Python or native frame in the user's own code, or NULL. */
 const struct origin_frame *origin_line(const struct origin *origin);
 
+/* PyTorch has such frames around every module's forward. */
+bool origin_only_calls_module(const struct origin_frame *frame);
+
+/* What `line` called, or NULL. A call of a module gives the module, not its wrappers. */
+const struct origin_frame *origin_callee(const struct origin *origin,
+					 const struct origin_frame *line);
+
 /* The innermost frame of a kind, or NULL. */
 const struct origin_frame *origin_innermost(const struct origin *origin, enum origin_kind kind);
 
