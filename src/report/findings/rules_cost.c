@@ -3,7 +3,9 @@
 
 static void say_over_budget(struct draft *d, const struct cost *c)
 {
-	buf_printf(&d->title, "gputap did not keep its budget of %g%%", 100 * c->budget);
+	buf_printf(&d->title, "gputap %s its budget of %g%%",
+		   c->slowdown.low > c->budget ? "did not keep" : "may not have kept",
+		   100 * c->budget);
 	buf_add_text(&d->text, "It slowed the program by ");
 	wording_interval(&d->text, c->slowdown);
 	if (c->resident > c->slowdown.value / 2) {
