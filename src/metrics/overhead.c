@@ -24,13 +24,13 @@ static const struct launch_cost {
 } stream_cost = {
 	.device = { 0, 300, 800 },
 	.host = { 1100, 2000, 4000 },
-	.resident = { 100, 900, 1500 },
+	.resident = { 100, 900, 3000 },
 	.origin = { 2000, 4200, 6000 },
 	.calls = { 0, 2000, 6000 },
 }, node_cost = {
 	.device = { 50, 200, 450 },
 	.host = { 450, 900, 2200 },
-	.resident = { 10, 300, 450 },
+	.resident = { 10, 300, 550 },
 	.calls = { 0, 2000, 3000 },
 };
 
