@@ -159,16 +159,12 @@ def test_the_span_of_bursts_is_not_called_the_programs(machine):
     assert span["label"] == "Span" and "in the bursts, without the pauses" in span["text"]
 
 
-@pytest.mark.parametrize("percent", [0.01, 0.3], ids=["surely", "perhaps"])
-def test_a_budget_that_cannot_be_kept_is_said_while_the_program_runs(machine, percent):
-    run = record(machine, "--budget", f"{percent}%", "--stay-attached", step=TINY_STEP)
-    wait_said(run, f"the budget of {percent}% cannot be kept")
+def test_a_budget_that_cannot_be_kept_is_said_while_the_program_runs(machine):
+    run = record(machine, "--budget", "0.1%", "--stay-attached", step=TINY_STEP)
+    wait_said(run, "the budget of 0.1% cannot be kept")
     finish_loop(machine, run)
     assert "cuptiFinalize" not in machine.calls(run.program)
-    report = machine.report("run")
-    (finding,) = (f for f in report["findings"] if f["kind"] == "tracing_cost")
-    is_sure = report["cost"]["low"] > percent / 100
-    assert ("did not keep" if is_sure else "may not have kept") in finding["title"]
+    assert "tracing_cost" in kinds(machine.report("run"))
 
 
 def test_cupti_detaches_between_bursts_where_staying_costs_too_much(machine):

@@ -11,6 +11,8 @@
 #include "control/budget.h"
 #include "control/work_change.h"
 #include "report/cost/comparison.h"
+#include "report/findings/rules.h"
+#include "report/report.h"
 
 #define EPOCH_NS INT64_C(1766641255123456789)
 
@@ -354,6 +356,32 @@ static void too_few_bursts_measure_nothing(void **state)
 	assert_false(isnan(compare(3, 0.15, false).slowdown.value));
 }
 
+static void a_budget_is_called_missed_only_below_the_whole_interval(void **state)
+{
+	const struct {
+		struct interval slowdown;
+		const char *title;
+	} cases[] = {
+		{ { 0.053, 0.02, 0.09 }, "gputap did not keep its budget of 1%" },
+		{ { 0.0105, 0.0004, 0.047 }, "gputap may not have kept its budget of 1%" },
+		{ { 0.009, 0.0004, 0.047 }, "" },
+	};
+	struct summary whole = { .request.span = SPAN_ALL };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct report r = { .summary = &whole,
+				    .cost = { .budget = 0.01, .slowdown = cases[i].slowdown } };
+		struct draft d = { 0 };
+
+		rule_tracing_cost(&d, &r);
+		assert_string_equal(buf_text(&d.title), cases[i].title);
+		buf_free(&d.title);
+		buf_free(&d.text);
+		buf_free(&d.remedy);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -370,6 +398,7 @@ int main(void)
 		cmocka_unit_test(only_lasting_other_work_is_a_change),
 		cmocka_unit_test(the_measured_slowdown_is_the_planted_one),
 		cmocka_unit_test(too_few_bursts_measure_nothing),
+		cmocka_unit_test(a_budget_is_called_missed_only_below_the_whole_interval),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
