@@ -61,8 +61,9 @@ struct steps_part {
 	spans;		    /* its stretches, in order; past some thousands, the last has holes */
 	int64_t started_ns; /* the end of start-up: where `span` begins, or the pause before it */
 	int64_t startup_ns; /* before that; 0 if recording began while the loop ran */
-	int64_t other_ns;   /* in steps of another sort, such as an evaluation */
-	double work_share;  /* of the time of all launches, what the steady state holds */
+	bool startup_is_least; /* it may have gone on in that pause */
+	int64_t other_ns;      /* in steps of another sort, such as an evaluation */
+	double work_share;     /* of the time of all launches, what the steady state holds */
 
 	/* Sums over the steady state; steps_mean divides them. */
 	int64_t launches;

@@ -144,6 +144,7 @@ def test_a_pause_before_the_first_steps_is_neither_start_up_nor_free(machine):
     report = machine.report("run", "--steps")
     (steps,), pause_ns = report["steps"], second["start_ns"] - first["end_ns"]
     assert pause_ns > 1e9 and steps["startup_ns"] <= first["end_ns"] - report["job"]["start_ns"]
+    assert steps["startup_is_least"]
     traced_ns = second["end_ns"] - second["start_ns"]
     assert report["cost"]["traced_share"] < 1.1 * traced_ns / (traced_ns + pause_ns)
 

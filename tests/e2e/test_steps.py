@@ -33,6 +33,7 @@ def test_start_up_and_rare_stalls_are_told_apart_from_the_step(machine):
     steps = steps_of(machine)
     assert (steps["steps"], steps["mean_ns"], steps["idle_ns"]) == (37, 3 * MS, MS)
     assert (steps["startup_ns"], steps["doubt"]) == (2303 * MS, None)
+    assert not steps["startup_is_least"]
     assert (steps["stall_count"], steps["stall_ns"]) == (2, 600 * MS)
     (stall,) = steps["stalls"]
     assert (stall["after"]["name"], stall["start_ns"]) == ("backward", 2331 * MS)

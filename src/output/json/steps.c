@@ -78,11 +78,12 @@ static json_t *steady_json(const struct view *view, const struct steps_part *par
 {
 	int64_t zero_ns = view->job->start_ns;
 
-	return json_pack("{so sI sI sI sI so sI sI so}", "doubt", json_of_text(part->doubt),
+	return json_pack("{so sI sI sI sb sI so sI sI so}", "doubt", json_of_text(part->doubt),
 			 "steady_from_ns", (json_int_t)(part->span.from_ns - zero_ns),
 			 "steady_to_ns", (json_int_t)(part->span.to_ns - zero_ns), "startup_ns",
-			 (json_int_t)part->startup_ns, "other_ns", (json_int_t)part->other_ns,
-			 "work_share", json_of_number(part->work_share), "stall_count",
+			 (json_int_t)part->startup_ns, "startup_is_least", part->startup_is_least,
+			 "other_ns", (json_int_t)part->other_ns, "work_share",
+			 json_of_number(part->work_share), "stall_count",
 			 (json_int_t)part->stall_count, "stall_ns", (json_int_t)part->stall_ns,
 			 "stalls", gaps_json(view, &part->stalls));
 }

@@ -49,7 +49,8 @@ static void word_left_out(struct buf *text, const struct steps_part *part)
 	const char *lead = " Left out:";
 
 	if (part->startup_ns > 0) {
-		buf_printf(text, "%s %s of start-up", lead,
+		buf_printf(text, "%s %s%s of start-up", lead,
+			   part->startup_is_least ? "at least " : "",
 			   units_time((double)part->startup_ns).text);
 		lead = ";";
 	}

@@ -33,7 +33,8 @@ static void describe_step(struct buf *text, const struct report *r, const struct
 	}
 	buf_printf(text, " (mean of %s", wording_count(part->count).text);
 	if ((double)part->startup_ns > NOTABLE_STARTUP * (double)time_split_total_ns(&part->split))
-		buf_printf(text, "; %s of start-up left out",
+		buf_printf(text, "; %s%s of start-up left out",
+			   part->startup_is_least ? "at least " : "",
 			   units_time((double)part->startup_ns).text);
 	buf_add_char(text, ')');
 	if (part->doubt)

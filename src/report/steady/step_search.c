@@ -368,6 +368,7 @@ static int describe(struct steps_part *part, struct step_search *s)
 		(struct span){ part->spans.at->from_ns, part->spans.at[part->spans.n - 1].to_ns };
 	part->started_ns = end_of_start_up_ns(part, s);
 	part->startup_ns = m->holds_start_up ? MAX(part->started_ns - m->begin_ns, 0) : 0;
+	part->startup_is_least = m->holds_start_up && part->started_ns < part->span.from_ns;
 	part->work_share = work_share(m);
 	part->launches = m->launches;
 	part->split = m->split;
