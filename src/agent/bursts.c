@@ -10,6 +10,8 @@
 /* A detach that takes longer is given up, since tracing costs its full price meanwhile. */
 #define DETACH_WAIT_NS NS_PER_S
 #define DETACH_POLL_NS (10 * NS_PER_MS)
+/* The estimate of what CUPTI's staying costs can be this many times the truth. */
+#define ESTIMATE_ERROR 2
 
 void bursts_open(struct bursts *b, double slowdown, int64_t changes)
 {
@@ -89,17 +91,19 @@ static void warn_if_too_small(struct bursts *b)
 		return;
 	b->said_too_small = true;
 	snprintf(text, sizeof(text),
-		 "the budget of %g%% cannot be kept at the program's present rate of launches: "
-		 "CUPTI "
+		 "the budget of %g%% %s be kept at the program's present rate of launches: CUPTI "
 		 "has to stay attached between bursts, and the slowdown is an estimated %.2g%%; "
 		 "--counters-only costs nothing",
-		 100 * b->budget.slowdown, MIN(100 * (resident + b->budget.slowdown / 4), 99));
+		 100 * b->budget.slowdown,
+		 resident > ESTIMATE_ERROR * b->budget.slowdown ? "cannot" : "may not",
+		 MIN(100 * (resident + b->budget.slowdown / 4), 99));
 	supervisor_link_say(MESSAGE_NOTICE, 0, text);
 }
 
 static void settle_cost(struct bursts *b, struct agent_stream *stream, int64_t now_ns)
 {
 	b->outcome.detached = tracer_is_detached();
+	b->outcome.must_stay = !b->outcome.detached && tracer_must_stay();
 	if (b->outcome.detached) {
 		b->outcome.end_ns = now_ns;
 		b->record.flags |= BURST_DETACHED;

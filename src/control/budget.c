@@ -23,6 +23,7 @@
 #define LEAST_SHARE 0.25
 /* Start-up launches slowly. If CUPTI's staying takes this share even then, it will take more. */
 #define DEAR_STAYING_SHARE 0.25
+#define MOST_EARLY_BURSTS 3
 #define LONGEST_PERIOD_NS (INT64_C(1) << 52)
 
 /* A process can detach only 12 times. The pauses double, and after the fourth grow fourfold. */
@@ -171,8 +172,11 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 	if (o->detached)
 		b->paid_ns = MAX(b->paid_ns, o->start_ns + pause_after_detach_ns(b->detaches));
 	adapt_length(b);
-	b->awaits_steps = b->length_ns > length_ns && !budget_saw_whole_steps(b) &&
+	b->awaits_steps = !o->must_stay && b->early_bursts < MOST_EARLY_BURSTS &&
+			  b->length_ns > length_ns && !budget_saw_whole_steps(b) &&
 			  resident > DEAR_STAYING_SHARE * b->slowdown;
+	if (b->awaits_steps && budget_next_burst_ns(b, o->end_ns, false) < b->paid_ns)
+		b->early_bursts++;
 	next_owed_ns = owed_ns * (double)b->length_ns / (double)length_ns;
 	b->period_ns = MAX(BUDGET_SHORTEST_PERIOD_NS, 2 * b->length_ns);
 	while ((double)b->period_ns * REGULAR_SHARE < next_owed_ns &&

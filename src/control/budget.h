@@ -5,6 +5,7 @@
  * made up for its cost. So the slowdown is within the budget at the start of every burst, and above
  * it by at most one burst in between. Only where a pause is itself costly, because CUPTI cannot
  * detach before a burst has held whole steps, does a longer burst follow at once and pay later.
+ * A process does that three times at most, and the other ranks may not.
  *
  * Bursts start at multiples of a period, and their periods and lengths are powers of two. Ranks
  * that do the same work therefore trace the same time without a word to each other, and where one
@@ -26,7 +27,7 @@ struct budget {
 	double slowdown; /* that the user allows, as a fraction */
 	int64_t length_ns, period_ns;
 	int64_t paid_ns; /* when all bursts so far will have been made up for */
-	int detaches;
+	int detaches, early_bursts;
 	bool awaits_steps; /* the next burst does not wait for that */
 
 	/* Of the present burst. */
@@ -47,7 +48,7 @@ struct budget {
 struct burst_outcome {
 	int64_t start_ns, end_ns; /* of the time in which tracing was on */
 	int64_t switching_ns;
-	bool detached;
+	bool detached, must_stay;
 	double traced_rate,
 		untraced_rate; /* launch calls a nanosecond, in it and before; 0: unknown */
 };

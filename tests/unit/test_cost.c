@@ -280,6 +280,35 @@ static void a_costly_pause_does_not_put_off_the_burst_that_can_detach(void **sta
 	assert_true(budget_next_burst_ns(&b, o.end_ns, false) > b.paid_ns);
 }
 
+static int early_bursts_of_long_steps(bool must_stay)
+{
+	const struct loop slow = { 40000, 40000, 20000, 200000, 0, false };
+	static struct budget b;
+	int64_t now_ns = EPOCH_NS;
+	int early = 0;
+
+	budget_init(&b, 0.01);
+	for (int burst = 0; burst < 12; burst++) {
+		struct burst_outcome o = { .start_ns = now_ns,
+					   .end_ns = now_ns + b.length_ns,
+					   .must_stay = must_stay };
+
+		budget_begin_burst(&b, false);
+		run_loop(&b, &slow, o.start_ns, o.end_ns);
+		budget_end_burst(&b, &o);
+		now_ns = budget_next_burst_ns(&b, o.end_ns, false);
+		early += now_ns < b.paid_ns;
+	}
+	return early;
+}
+
+static void few_bursts_come_before_they_are_paid_for(void **state)
+{
+	(void)state;
+	assert_int_equal(early_bursts_of_long_steps(false), 3);
+	assert_int_equal(early_bursts_of_long_steps(true), 0);
+}
+
 static int changes_in(struct work_change *c, int readings, double dram, double instructions)
 {
 	int changes = 0;
@@ -388,6 +417,7 @@ int main(void)
 		cmocka_unit_test(the_estimate_holds_what_real_programs_paid),
 		cmocka_unit_test(a_gpu_with_work_queued_hides_the_hosts_cost),
 		cmocka_unit_test(a_costly_pause_does_not_put_off_the_burst_that_can_detach),
+		cmocka_unit_test(few_bursts_come_before_they_are_paid_for),
 		cmocka_unit_test(the_budget_is_kept_and_used_whatever_tracing_costs),
 		cmocka_unit_test(switching_is_paid_for),
 		cmocka_unit_test(an_odd_reading_neither_ends_the_bursts_nor_pays_for_them),

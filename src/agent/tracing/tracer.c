@@ -94,7 +94,7 @@ static bool has(unsigned int feature)
 }
 
 /* Releases before 12.6 are known to crash once CUPTI has been finalized and attached again. */
-static bool must_stay(void)
+bool tracer_must_stay(void)
 {
 	return has(RESIDENT_FEATURES) || hazards_bar_detach() || tracer.lost_track ||
 	       tracer.always_gated || tracer.contended || unified_memory_is_on() ||
@@ -194,7 +194,7 @@ static void try_detach(void)
 		discard_records();
 	if (gate_saw_others())
 		tracer.contended = true;
-	safe = safe && !must_stay();
+	safe = safe && !tracer_must_stay();
 	gate_open();
 	if (safe)
 		activity_finalize();
@@ -548,7 +548,7 @@ int tracer_start_paging(struct error *err)
 
 bool tracer_stop(void)
 {
-	bool stays = must_stay() || tracer.preference == TRACER_STAY;
+	bool stays = tracer_must_stay() || tracer.preference == TRACER_STAY;
 	bool prompt =
 		tracer.detaches < PROMPT_DETACHES || tracer.preference == TRACER_DETACH_AT_ONCE;
 	unsigned int kinds =
@@ -581,7 +581,7 @@ void tracer_advance_detach(void)
 	if (buffers_lent())
 		buffers_flush(false);
 	discard_records();
-	if (tracer.state == TRACER_DETACHING && (must_stay() || activity_take_dropped())) {
+	if (tracer.state == TRACER_DETACHING && (tracer_must_stay() || activity_take_dropped())) {
 		tracer.lost_track = true;
 		switch_kinds(KINDS_LAUNCHES, false, true, NULL);
 		tracer.state = TRACER_IDLE;
