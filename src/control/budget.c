@@ -172,7 +172,7 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 	if (o->detached)
 		b->paid_ns = MAX(b->paid_ns, o->start_ns + pause_after_detach_ns(b->detaches));
 	adapt_length(b);
-	b->awaits_steps = !o->must_stay && b->early_bursts < MOST_EARLY_BURSTS &&
+	b->awaits_steps = !o->stays_for_good && b->early_bursts < MOST_EARLY_BURSTS &&
 			  b->length_ns > length_ns && !budget_saw_whole_steps(b) &&
 			  resident > DEAR_STAYING_SHARE * b->slowdown;
 	if (b->awaits_steps && budget_next_burst_ns(b, o->end_ns, false) < b->paid_ns)

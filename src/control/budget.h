@@ -48,7 +48,7 @@ struct budget {
 struct burst_outcome {
 	int64_t start_ns, end_ns; /* of the time in which tracing was on */
 	int64_t switching_ns;
-	bool detached, must_stay;
+	bool detached, stays_for_good;
 	double traced_rate,
 		untraced_rate; /* launch calls a nanosecond, in it and before; 0: unknown */
 };

@@ -24,6 +24,7 @@ LIGHT_STEP = [
     "sync",
 ]
 TINY_STEP = ["kernel name=a time=1us count=20", "sync"]
+SHORTEST_PERIOD_NS = 2**31
 
 
 def record(machine, *options, step=STEP, before=(), after=()):
@@ -158,6 +159,16 @@ def test_the_span_of_bursts_is_not_called_the_programs(machine):
     machine.gputap("-o", "run", "--budget", "1%", *machine.program(*phases))
     span = machine.report("run")["headline"][0]
     assert span["label"] == "Span" and "in the bursts, without the pauses" in span["text"]
+
+
+def test_a_long_step_gets_its_next_burst_early_while_cupti_may_yet_detach(machine):
+    """The step never synchronizes, so too little has been seen for a detach so far."""
+    eager = ["repeat 100", "kernel name=a time=1us", "sleep 50us", "end"]
+    step = [word for number in range(200) for word in (f"kernel name=k{number} time=1us", *eager)]
+    run = record(machine, "--budget", "0.5%", step=step)
+    _, second, third, *_ = wait_bursts(machine, 3)
+    finish_loop(machine, run)
+    assert third["start_ns"] - second["end_ns"] < 2 * SHORTEST_PERIOD_NS
 
 
 def test_a_budget_that_cannot_be_kept_is_said_while_the_program_runs(machine):

@@ -280,7 +280,7 @@ static void a_costly_pause_does_not_put_off_the_burst_that_can_detach(void **sta
 	assert_true(budget_next_burst_ns(&b, o.end_ns, false) > b.paid_ns);
 }
 
-static int early_bursts_of_long_steps(bool must_stay)
+static int early_bursts_of_long_steps(bool stays_for_good)
 {
 	const struct loop slow = { 40000, 40000, 20000, 200000, 0, false };
 	static struct budget b;
@@ -291,7 +291,7 @@ static int early_bursts_of_long_steps(bool must_stay)
 	for (int burst = 0; burst < 12; burst++) {
 		struct burst_outcome o = { .start_ns = now_ns,
 					   .end_ns = now_ns + b.length_ns,
-					   .must_stay = must_stay };
+					   .stays_for_good = stays_for_good };
 
 		budget_begin_burst(&b, false);
 		run_loop(&b, &slow, o.start_ns, o.end_ns);

@@ -98,6 +98,10 @@ bool hazards_graphs_traced(void)
 bool hazards_bar_detach(void)
 {
 	return hazards.may_wait || hazards.has_graphs || hazards.graphs_traced ||
-	       hazards.syncs_missing > 0 || !hazards.saw_launch || devices_used() > 1 ||
-	       collectives_seen();
+	       devices_used() > 1 || collectives_seen();
+}
+
+bool hazards_saw_enough(void)
+{
+	return hazards.saw_launch && hazards.syncs_missing <= 0;
 }

@@ -31,5 +31,6 @@ void hazards_call_left(enum activity_calls call);
 
 bool hazards_graphs_traced(void);
 
-/* Also true while too little has been seen. */
+/* A detach needs both: no hazard, which would bar it for good, and enough seen to know that. */
 bool hazards_bar_detach(void);
+bool hazards_saw_enough(void);

@@ -94,11 +94,16 @@ static bool has(unsigned int feature)
 }
 
 /* Releases before 12.6 are known to crash once CUPTI has been finalized and attached again. */
-bool tracer_must_stay(void)
+bool tracer_stays_for_good(void)
 {
 	return has(RESIDENT_FEATURES) || hazards_bar_detach() || tracer.lost_track ||
 	       tracer.always_gated || tracer.contended || unified_memory_is_on() ||
 	       tracer.detaches >= MOST_DETACHES || activity_version() < ACTIVITY_VERSION_12_6;
+}
+
+static bool must_stay(void)
+{
+	return tracer_stays_for_good() || !hazards_saw_enough();
 }
 
 /* The kinds of calls have callbacks inside CUPTI. Ours keep those on when the kinds go off. */
@@ -194,7 +199,7 @@ static void try_detach(void)
 		discard_records();
 	if (gate_saw_others())
 		tracer.contended = true;
-	safe = safe && !tracer_must_stay();
+	safe = safe && !must_stay();
 	gate_open();
 	if (safe)
 		activity_finalize();
@@ -548,7 +553,7 @@ int tracer_start_paging(struct error *err)
 
 bool tracer_stop(void)
 {
-	bool stays = tracer_must_stay() || tracer.preference == TRACER_STAY;
+	bool stays = must_stay() || tracer.preference == TRACER_STAY;
 	bool prompt =
 		tracer.detaches < PROMPT_DETACHES || tracer.preference == TRACER_DETACH_AT_ONCE;
 	unsigned int kinds =
@@ -581,7 +586,7 @@ void tracer_advance_detach(void)
 	if (buffers_lent())
 		buffers_flush(false);
 	discard_records();
-	if (tracer.state == TRACER_DETACHING && (tracer_must_stay() || activity_take_dropped())) {
+	if (tracer.state == TRACER_DETACHING && (must_stay() || activity_take_dropped())) {
 		tracer.lost_track = true;
 		switch_kinds(KINDS_LAUNCHES, false, true, NULL);
 		tracer.state = TRACER_IDLE;

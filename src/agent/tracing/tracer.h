@@ -80,7 +80,7 @@ enum tracer_preference {
 };
 
 void tracer_prefer(enum tracer_preference preference);
-bool tracer_must_stay(void); /* detaching is not safe, or not allowed */
+bool tracer_stays_for_good(void); /* detaching will never be safe, or allowed */
 bool tracer_is_detaching(void);
 bool tracer_is_detached(void);
 void tracer_give_up_detach(void); /* switches the kinds off instead, unless it is done */
