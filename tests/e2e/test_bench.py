@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from harness import BUILD, FAKES, GPUTAP, ROOT, missing, wait_for
+from origin_frames import sanitizer_prefix
 from test_cluster import PRIVATE_NETWORK, require_network_namespace
 
 sys.path.append(str(ROOT))
@@ -235,7 +236,8 @@ def test_tools_take_turns(machine, bench, fault, failure):
     machine.env |= {"FAULT": fault, "PYTHONPATH": f"{machine.dir}:{machine.env['PYTHONPATH']}"}
     hangs = "sleep" in fault
     words = "empty=plain vit=plain,gputap,budget,torch --turns --rounds 1 --seconds 0.2"
-    out = bench(f"{words} --timeout {3 if hangs else 60}", status=1 if fault else 0).out
+    words += f" --timeout {3 if hangs else 60}"
+    out = bench(words, status=1 if fault else 0, under=sanitizer_prefix()).out
     assert out.count("it cannot take turns") == 2
     runs = {run.tool: run for run in results.load(machine.dir / "out")}
     assert runs["torch"].failure == failure
