@@ -106,8 +106,7 @@ struct job_stream {
 	uint32_t types;		/* RECORD_BIT of all that it holds */
 	int64_t last_ns;	/* its last sign of life */
 	int64_t frozen_from_ns; /* on its own clock: launches' ids are wrong from then on; or 0 */
-	int64_t kept_from_ns; /* on its own clock: its host's, or the start of a launch across that
-			       */
+	int64_t kept_from_ns;	/* on its own clock: its host's, or a launch's start before it */
 	bool ended;
 	VEC(struct job_window) windows;
 	VEC(struct job_burst) bursts; /* in time order */

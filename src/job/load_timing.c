@@ -128,11 +128,16 @@ static bool clip_to_kept(const struct job_host *host, int64_t *start_ns, int64_t
  */
 static int find_kept_start(const struct job *job, struct job_stream *stream)
 {
-	int64_t kept_ns = job->hosts.at[stream->host].kept_from_ns - stream->shift_ns;
-	struct decoder *decoder = decoder_new();
+	const struct job_host *host = &job->hosts.at[stream->host];
+	int64_t kept_ns = host->kept_from_ns - stream->shift_ns;
+	struct decoder *decoder;
 	struct batch rows = { 0 };
-	int rc = decoder ? 0 : -ENOMEM;
+	int rc;
 
+	if (!host->kept_from_ns)
+		return 0;
+	decoder = decoder_new();
+	rc = decoder ? 0 : -ENOMEM;
 	stream->kept_from_ns = kept_ns;
 	for (size_t i = 0; i < stream->reader->chunks.n && rc != -ENOMEM; i++) {
 		const struct chunk_info *chunk = &stream->reader->chunks.at[i];
@@ -159,11 +164,11 @@ void job_measure_span(struct job *job)
 		const struct job_host *host = &job->hosts.at[stream->host];
 
 		vec_each (chunk, &stream->reader->chunks) {
-			int64_t first_ns = chunk->first_ns + stream->shift_ns, kept_ns = first_ns;
+			int64_t first_ns = chunk->first_ns + stream->shift_ns;
 			int64_t last_ns = chunk->last_ns + stream->shift_ns;
 
 			if (!(chunk->types & JOB_GPU_TYPES) ||
-			    !clip_to_kept(host, &kept_ns, &last_ns))
+			    (host->kept_from_ns && last_ns < host->kept_from_ns))
 				continue;
 			if (host->kept_from_ns)
 				first_ns = MAX(first_ns, stream->kept_from_ns + stream->shift_ns);
@@ -346,8 +351,7 @@ int job_load_timing(struct job *job, const struct scan *scans)
 		if (add_windows(job, &job->streams.at[i], &scans[i].rows) ||
 		    add_bursts(job, &job->streams.at[i], &scans[i].rows) ||
 		    add_gaps(job, (int)i, &scans[i].rows) ||
-		    (job->hosts.at[job->streams.at[i].host].kept_from_ns &&
-		     find_kept_start(job, &job->streams.at[i])))
+		    find_kept_start(job, &job->streams.at[i]))
 			return -ENOMEM;
 	}
 	job_measure_span(job);
