@@ -103,7 +103,7 @@ static void warn_if_too_small(struct bursts *b)
 static void settle_cost(struct bursts *b, struct agent_stream *stream, int64_t now_ns)
 {
 	b->outcome.detached = tracer_is_detached();
-	b->outcome.stays_for_good = !b->outcome.detached && tracer_stays_for_good();
+	b->outcome.stays_for_good = tracer_stays_for_good();
 	if (b->outcome.detached) {
 		b->outcome.end_ns = now_ns;
 		b->record.flags |= BURST_DETACHED;

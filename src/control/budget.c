@@ -175,7 +175,7 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 	b->awaits_steps = !o->stays_for_good && b->early_bursts < MOST_EARLY_BURSTS &&
 			  b->length_ns > length_ns && !budget_saw_whole_steps(b) &&
 			  resident > DEAR_STAYING_SHARE * b->slowdown;
-	if (b->awaits_steps && budget_next_burst_ns(b, o->end_ns, false) < b->paid_ns)
+	if (budget_next_burst_ns(b, o->end_ns, false) < b->paid_ns)
 		b->early_bursts++;
 	next_owed_ns = owed_ns * (double)b->length_ns / (double)length_ns;
 	b->period_ns = MAX(BUDGET_SHORTEST_PERIOD_NS, 2 * b->length_ns);
