@@ -135,11 +135,9 @@ def test_start_up_is_not_charged_the_slowdown_of_the_steps(machine):
 def test_a_pause_before_the_first_steps_is_neither_start_up_nor_free(machine):
     """The loop begins as the first burst ends, so only the second can show it."""
     loading = [f"kernel name=load{number} time=100us" for number in range(5)]
-    steps = [*loading, "sync", "touch up", "wait go", "until end", *STEP, "end", "print finished"]
-    run = machine.start(GPUTAP, "-o", "run", "-q", "--budget", "0.1%", *machine.program(*steps))
-    run.program = machine.wait_file("up")
+    run = record(machine, "--budget", "0.1%", before=[*loading, "sync"], step=["wait go", *STEP])
     wait_bursts(machine, 1)
-    (machine.dir / "go").touch()
+    machine.touch("go")
     first, second, *_ = wait_bursts(machine, 2)
     finish_loop(machine, run)
     report = machine.report("run", "--steps")
