@@ -10,6 +10,7 @@
 
 #define ROW_FORMAT "%-9s %8s %8s %6s %8s %6s %10s %9s %6s  %s"
 #define MOSTLY_PCT 50
+#define NOTABLE_TEARDOWN_NS (2 * NS_PER_S)
 
 static struct units_text level(double value, const char *unit)
 {
@@ -61,25 +62,10 @@ static void add_episode(struct term *p, const struct slow_steps *steps,
 		buf_add_text(p->out, "  The recording ends in this one.\n");
 }
 
-void term_slow_steps(struct term *p)
+static void add_table(struct term *p, const struct slow_steps *steps)
 {
-	const struct slow_steps *steps = p->view->report->slow_steps;
-	const double *usual;
+	const double *usual = steps->usual_readings;
 
-	if (!steps || steps->usual_ns <= 0)
-		return;
-	buf_add_char(p->out, '\n');
-	if (steps->count == 0) {
-		term_say(p->out, "",
-			 steps->has_step ? "The counters show no stall or slow step in the %s that "
-					   "were kept."
-					 : "The counters show an even pace in the %s that were "
-					   "kept. No steps "
-					   "were seen, so this may also be a hang that began "
-					   "before that time.",
-			 units_time(steps->sampled_ns).text);
-		return;
-	}
 	buf_add_text(p->out, "Slowest steps and stalls, from the counters");
 	if (steps->has_step)
 		buf_printf(p->out, "; a step usually takes %s", units_time(steps->usual_ns).text);
@@ -87,7 +73,6 @@ void term_slow_steps(struct term *p)
 		   "DRAM", "SM clock", "power", "limit");
 	for (size_t i = 0; i < steps->count; i++)
 		add_episode(p, steps, &steps->list[i]);
-	usual = steps->usual_readings;
 	buf_printf(p->out, ROW_FORMAT, "otherwise", "", "", "", "", "",
 		   units_rate(usual[SLOW_DRAM]).text, level(usual[SLOW_SM_CLOCK], " MHz").text,
 		   level(usual[SLOW_POWER], " W").text, limit_of(usual));
@@ -95,4 +80,29 @@ void term_slow_steps(struct term *p)
 	if (steps->gpus < p->s->job->gpus.n)
 		term_say(p->out, "", "%zu of the %zu GPUs were looked at.", steps->gpus,
 			 p->s->job->gpus.n);
+}
+
+void term_slow_steps(struct term *p)
+{
+	const struct slow_steps *steps = p->view->report->slow_steps;
+
+	if (!steps || steps->usual_ns <= 0)
+		return;
+	buf_add_char(p->out, '\n');
+	if (steps->count > 0)
+		add_table(p, steps);
+	else
+		term_say(p->out, "",
+			 steps->has_step ? "The counters show no stall or slow step in the %s that "
+					   "were kept."
+					 : "The counters show an even pace in the %s that were "
+					   "kept. No steps were seen, so this may also be a hang "
+					   "that began before that time.",
+			 units_time(steps->sampled_ns).text);
+	if (steps->teardown_ns >= NOTABLE_TEARDOWN_NS)
+		term_say(p->out, "",
+			 "The last %s were idle. The program exited with 0, so that is taken for "
+			 "its "
+			 "teardown, but it may have been a hang.",
+			 units_time(steps->teardown_ns).text);
 }

@@ -150,9 +150,15 @@ static void cut_pieces(struct search *s, int64_t from_ns)
 		piece.from_ns = piece.to_ns;
 		stall_ns = 0;
 	}
-	if (!ended_well(s->r->job, s->gpu))
-		add_piece(s, piece, stall_ns, true);
+	if (ended_well(s->r->job, s->gpu)) {
+		s->out->teardown_ns = MAX(s->out->teardown_ns, stall_ns);
+		piece.to_ns = piece.from_ns;
+	}
+	add_piece(s, piece, stall_ns, true);
 	end_episode(s);
+	for (struct slow_episode *e = s->out->list; e < s->out->list + s->out->count; e++)
+		if (e->gpu == s->gpu)
+			e->searched = (struct span){ from_ns, piece.to_ns };
 }
 
 /* A job's start-up is not slow steps. Once the start has been cut off, all time counts. */
@@ -236,20 +242,24 @@ static void add_levels(struct reading_sums *sums, size_t row, const struct check
 	}
 }
 
+static int64_t time_within(const struct checked_sample *sample, struct span span)
+{
+	return MAX(MIN(sample->end_ns, span.to_ns) - MAX(sample->start_ns, span.from_ns), 0);
+}
+
 static int add_sample(void *context, const struct checked_sample *sample, struct error *err)
 {
 	struct reading_sums *sums = context;
-	int64_t outside_ns = sample->end_ns - sample->start_ns;
+	int64_t outside_ns = time_within(sample, sums->steps->list[0].searched);
 
 	(void)err;
 	for (size_t i = 0; i < sums->steps->count; i++) {
 		const struct slow_episode *e = &sums->steps->list[i];
-		int64_t overlap_ns =
-			MIN(sample->end_ns, e->span.to_ns) - MAX(sample->start_ns, e->span.from_ns);
+		int64_t overlap_ns = time_within(sample, e->span);
 
 		if (e->gpu == sample->gpu)
 			add_levels(sums, i, sample, overlap_ns);
-		outside_ns -= MAX(overlap_ns, 0);
+		outside_ns -= overlap_ns;
 	}
 	if (sample->gpu == sums->steps->list[0].gpu)
 		add_levels(sums, SLOW_STEPS_MOST, sample, outside_ns);

@@ -26,6 +26,7 @@ enum slow_reading {
 struct slow_episode {
 	int gpu;
 	struct span span;
+	struct span searched; /* on its GPU: the kept time without start-up and teardown */
 	double steps;
 	double lost_ns;	    /* beyond the usual time of its steps */
 	int64_t stall_ns;   /* its longest stretch without work */
@@ -37,7 +38,8 @@ struct slow_episode {
 struct slow_steps {
 	double usual_ns; /* of a step, or of a piece if `has_step` is false; 0 without counters */
 	bool has_step;
-	double sampled_ns; /* on the GPU with the most; a pause between windows is none of it */
+	double sampled_ns;   /* on the GPU with the most; a pause between windows is none of it */
+	int64_t teardown_ns; /* the longest idle time before a good end; it is not searched */
 	double usual_readings[SLOW_READINGS]; /* of the first episode's GPU, outside the episodes */
 	size_t gpus;			      /* that were looked at */
 	struct slow_episode list[SLOW_STEPS_MOST]; /* most time lost first */
