@@ -139,7 +139,8 @@ static int skip_untraced(struct step_meter *m, const struct step_source *source,
 
 /*
  * A selection holds the start-up if it reaches back to when the process started CUDA, and with it
- * the agent. An import does not tell, and is taken to begin with its program.
+ * the agent; after an exec it has several. An import does not tell, and is taken to begin with its
+ * program.
  */
 static int find_begin(struct step_meter *m, const struct step_source *source)
 {
@@ -155,9 +156,10 @@ static int find_begin(struct step_meter *m, const struct step_source *source)
 		    stream->windows.n == 0)
 			continue;
 		m->holds_start_up &= stream->windows.at->start_ns <= start_ns + EARLY_WINDOW_NS;
-		return m->holds_start_up
-			       ? 0
-			       : skip_untraced(m, source, (int)(stream - job->streams.at));
+		if (m->holds_start_up)
+			break;
+		if (skip_untraced(m, source, (int)(stream - job->streams.at)) < 0)
+			return -ENOMEM;
 	}
 	return 0;
 }
