@@ -86,14 +86,16 @@ static int64_t share_for_edge(const struct stretch *stretches, size_t count, siz
 	return (own->span.to_ns - own->span.from_ns) / (has_two_edges ? 2 : 1);
 }
 
+double comparison_piece_ns(const struct pace *pace, double step_ns)
+{
+	return fmax(PIECE_STEPS * step_ns,
+		    PIECE_SAMPLES * (double)MAX(pace->sample_ns, pace->bin_ns));
+}
+
 int comparison_make(struct comparison *out, const struct pace *pace,
 		    const struct stretch *stretches, size_t count, double step_ns)
 {
-	struct ratios r = {
-		.pace = pace,
-		.shortest_ns = fmax(PIECE_STEPS * step_ns,
-				    PIECE_SAMPLES * (double)MAX(pace->sample_ns, pace->bin_ns)),
-	};
+	struct ratios r = { .pace = pace, .shortest_ns = comparison_piece_ns(pace, step_ns) };
 	size_t rank;
 	int rc = 0;
 

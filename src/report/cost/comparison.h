@@ -18,3 +18,6 @@ struct comparison {
 /* `stretches` are in order. `step_ns` is the length of a step, or 0. Returns 0 or -ENOMEM. */
 int comparison_make(struct comparison *out, const struct pace *pace,
 		    const struct stretch *stretches, size_t count, double step_ns);
+
+/* The shortest time whose pace is that of whole steps. */
+double comparison_piece_ns(const struct pace *pace, double step_ns);

@@ -15,6 +15,8 @@
 #define MOST_LAUNCHES 500000
 /* A pause shorter than this is only the time that tracing takes to start or end. */
 #define SHORTEST_PAUSE_NS (10 * NS_PER_MS)
+/* Paces that differ by this factor, beyond what tracing costs, are of different work. */
+#define UNLIKE_PACE 2
 
 static const struct interval unknown = { NAN, NAN, NAN };
 
@@ -112,21 +114,39 @@ static int meter_launches(struct overhead_meter *meter, const struct job *job,
 	return MIN(rc, 0);
 }
 
-static int measure(struct comparison *out, const struct report *r, const struct steps_part *part,
-		   const struct schedule *s, struct error *err)
+static double step_ns_of(const struct steps_part *part)
 {
-	struct pace pace = { 0 };
-	int rc = 0;
+	return part->count > 0 ? part->median_ns : 0;
+}
 
-	*out = (struct comparison){ .slowdown = unknown };
-	if (s->traced_ns < s->all_ns)
-		rc = pace_read(&pace, r->summary, part->gpu, err);
-	if (rc == 0 && pace.bins.n > 0 && pace.is_programs_own &&
-	    comparison_make(out, &pace, s->stretches.at, s->stretches.n,
-			    part->count > 0 ? part->median_ns : 0) < 0)
-		rc = error_no_memory(err);
-	pace_free(&pace);
-	return rc;
+/* Where start-up ended in a pause, only the counters show when the steps began. */
+static int64_t steady_from_ns(const struct pace *pace, const struct steps_part *part)
+{
+	int64_t piece_ns = (int64_t)comparison_piece_ns(pace, step_ns_of(part));
+	int64_t from_ns = part->started_ns;
+	double least = pace->is_programs_own ? pace_within(pace, part->span) / UNLIKE_PACE : 0;
+
+	while (least > 0 && from_ns + piece_ns < part->span.from_ns &&
+	       pace_within(pace, (struct span){ from_ns, from_ns + piece_ns }) < least)
+		from_ns += piece_ns;
+	return from_ns;
+}
+
+static double unseen_share(const struct schedule *s, const struct pace *pace, double slowdown)
+{
+	double most = NAN, all = 0, unseen = 0;
+
+	vec_each (stretch, &s->stretches)
+		if (stretch->traced)
+			most = fmax(most, pace_within(pace, stretch->span));
+	vec_each (stretch, &s->stretches) {
+		double own = fmax(pace_within(pace, stretch->span), 0);
+		double work = own * (double)(stretch->span.to_ns - stretch->span.from_ns);
+
+		all += work;
+		unseen += own > UNLIKE_PACE * (1 + slowdown) * most ? work : 0;
+	}
+	return all > 0 ? unseen / all : 0;
 }
 
 /* What one bound of the intervals gives. The inputs are sums over the metered launches. */
@@ -189,29 +209,40 @@ static bool traces_nothing(const struct job *job)
 	       !*job_fact(job, FACT_IDS_CHECKED);
 }
 
+static bool has_pauses(const struct job_process *process)
+{
+	vec_each (window, &process->windows)
+		if (window->untraced || window->in_bursts)
+			return true;
+	return false;
+}
+
 static int judge_part(struct cost *c, const struct report *r, const struct steps_part *part,
-		      struct error *err)
+		      const struct pace *pace, struct error *err)
 {
 	const struct job_process *process = &r->job->processes.at[part->process];
 	struct schedule s = { .within = { r->summary->start_ns, r->summary->end_ns },
 			      .shift_ns = job_shift_ns(r->job, process->host) };
 	struct overhead_meter meter = { 0 };
-	struct comparison comparison;
+	struct comparison comparison = { .slowdown = unknown };
 	int rc;
 
 	/* The bursts of start-up are long and nearly empty, so a step's slowdown is not theirs. */
 	if (process->bursts.n > 0 && process->bursts.at->number == 1 &&
 	    process->bursts.at->end_ns + s.shift_ns > s.within.from_ns)
-		s.within.from_ns = MAX(s.within.from_ns, part->started_ns);
+		s.within.from_ns = MAX(s.within.from_ns, steady_from_ns(pace, part));
 	read_schedule(&s, process);
 	rc = s.failed ? error_no_memory(err) : meter_launches(&meter, r->job, part, err);
-	if (rc == 0)
-		rc = measure(&comparison, r, part, &s, err);
+	if (rc == 0 && pace->is_programs_own &&
+	    comparison_make(&comparison, pace, s.stretches.at, s.stretches.n, step_ns_of(part)) < 0)
+		rc = error_no_memory(err);
 	if (rc == 0 && s.traced_ns > 0 && meter.elapsed_ns > 0) {
 		c->traced_share = s.traced_ns / s.all_ns;
 		c->bursts = s.bursts;
 		c->comparisons = comparison.count;
 		conclude(c, &s, &meter, comparison.slowdown);
+		if (s.bursts > 0 && pace->is_programs_own)
+			c->unseen_share = unseen_share(&s, pace, c->traced_slowdown.high);
 	}
 	vec_free(&s.stretches);
 	return rc;
@@ -221,6 +252,8 @@ int cost_build(struct cost *out, const struct report *r, struct error *err)
 {
 	const struct steps_part *part = steps_main(r->steps);
 	long long budget_ppm = strtoll(job_fact(r->job, FACT_BUDGET), NULL, 10);
+	struct pace pace = { 0 };
+	int rc = 0;
 
 	*out = (struct cost){ .slowdown = unknown,
 			      .traced_slowdown = unknown,
@@ -235,5 +268,10 @@ int cost_build(struct cost *out, const struct report *r, struct error *err)
 		out->traced_share = 0;
 		return 0;
 	}
-	return part ? judge_part(out, r, part, err) : 0;
+	if (part && has_pauses(&r->job->processes.at[part->process]))
+		rc = pace_read(&pace, r->summary, part->gpu, err);
+	if (part && rc == 0)
+		rc = judge_part(out, r, part, &pace, err);
+	pace_free(&pace);
+	return rc;
 }

@@ -35,6 +35,7 @@ struct cost {
 	int64_t bursts;
 	int64_t comparisons; /* of traced with untraced time, on which a measurement rests */
 	double resident; /* the part of `slowdown` that CUPTI adds between bursts: an estimate */
+	double unseen_share; /* of all work: that in pauses, at a pace far above every burst's */
 };
 
 /* From the report's summary and steps. */

@@ -20,6 +20,7 @@ static const struct rule {
 	{ "shared_gpu", "health", FINDING_CAUTION, rule_shared_gpu },
 	{ "few_samples", "kernels", FINDING_CAUTION, rule_few_samples },
 	{ "tracing_cost", "steps", FINDING_CAUTION, rule_tracing_cost },
+	{ "unseen_work", "steps", FINDING_CAUTION, rule_unseen_work },
 	{ "page_faults", "kernels", FINDING_SAVING, rule_page_faults },
 	{ "pageable_copy", "kernels", FINDING_SAVING, rule_pageable_copy },
 	{ "exposed_copy", "kernels", FINDING_SAVING, rule_exposed_copy },

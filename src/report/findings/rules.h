@@ -32,6 +32,7 @@ void rule_missing_data(struct draft *d, const struct report *r);
 void rule_shared_gpu(struct draft *d, const struct report *r);
 void rule_few_samples(struct draft *d, const struct report *r);
 void rule_tracing_cost(struct draft *d, const struct report *r);
+void rule_unseen_work(struct draft *d, const struct report *r);
 
 /* rules_transfers.c */
 void rule_page_faults(struct draft *d, const struct report *r);

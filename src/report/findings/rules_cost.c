@@ -1,5 +1,7 @@
-/* rules_cost.c: the finding that gputap itself slowed the program down. */
+/* rules_cost.c: the findings that gputap slowed the program down, or missed work to spare it. */
 #include "report/findings/rules.h"
+
+#define NOTABLE_UNSEEN_SHARE 0.25
 
 static void say_over_budget(struct draft *d, const struct cost *c)
 {
@@ -14,9 +16,11 @@ static void say_over_budget(struct draft *d, const struct cost *c)
 			   "stayed attached.",
 			   wording_percent(c->resident, 1).text);
 		buf_add_text(&d->remedy, "--counters-only costs nothing, but has no kernels");
-	} else {
+	} else if ((c->slowdown.value - c->budget) * (double)c->bursts <= c->slowdown.value) {
 		buf_add_text(&d->text, ". A burst is paid for by the pause after it, which this "
 				       "recording cuts short.");
+	} else {
+		buf_add_text(&d->text, ". The pauses did not make up for what the bursts cost.");
 	}
 }
 
@@ -37,4 +41,17 @@ void rule_tracing_cost(struct draft *d, const struct report *r)
 	buf_add_text(&d->remedy, "record with --budget 1%, which traces in bursts");
 	if (c->omits_stalls)
 		buf_add_text(&d->remedy, ", in place of --stalls");
+}
+
+void rule_unseen_work(struct draft *d, const struct report *r)
+{
+	if (r->cost.unseen_share < NOTABLE_UNSEEN_SHARE)
+		return;
+	buf_add_text(&d->title, "The bursts missed the busiest work");
+	buf_printf(&d->text,
+		   "%s of the DRAM traffic was in pauses, at over twice the rate of any burst. "
+		   "Steps, kernels and findings do not describe that work.",
+		   wording_percent(r->cost.unseen_share, 1).text);
+	buf_add_text(&d->remedy,
+		     "record for longer, with a larger --budget, or from a later --delay");
 }
