@@ -60,22 +60,23 @@ void bursts_note_start(struct bursts *b, int64_t start_ns, int64_t now_ns)
 void bursts_restart_clock(struct bursts *b, int64_t now_ns)
 {
 	b->outcome.start_ns = now_ns;
-	take_rate(b, now_ns);
 }
 
 void bursts_prepare_end(struct bursts *b, int64_t now_ns)
 {
-	b->outcome.traced_rate = take_rate(b, now_ns);
+	b->outcome.calls = tracer_launch_calls() - b->phase_calls;
 	b->outcome.end_ns = now_ns;
 	tracer_prefer(budget_wants_detach(&b->budget, now_ns - b->outcome.start_ns)
 			      ? TRACER_DETACH_AT_ONCE
 			      : TRACER_STAY);
 }
 
-void bursts_note_end(struct bursts *b, struct agent_stream *stream, int64_t end_ns)
+void bursts_note_end(struct bursts *b, struct agent_stream *stream, int64_t end_ns, int64_t skew_ns)
 {
 	tracer_prefer(TRACER_AS_USUAL);
 	b->record.end_ns = MAX(end_ns, b->record.start_ns);
+	b->record.skew_ns = b->outcome.skew_ns = skew_ns;
+	b->outcome.gpu_ns = b->record.end_ns - b->record.start_ns;
 	batch_add(&stream->batch, RECORD_BURST, &b->record);
 	b->phase = BURST_DETACHING;
 }

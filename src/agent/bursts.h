@@ -39,7 +39,8 @@ void bursts_restart_clock(struct bursts *b, int64_t now_ns);
 
 /* Around the end of tracing. The first tells the tracer whether CUPTI should detach. */
 void bursts_prepare_end(struct bursts *b, int64_t now_ns);
-void bursts_note_end(struct bursts *b, struct agent_stream *stream, int64_t end_ns);
+void bursts_note_end(struct bursts *b, struct agent_stream *stream, int64_t end_ns,
+		     int64_t skew_ns);
 
 /* Between bursts, on every tick. True when the next one is due. */
 bool bursts_pause(struct bursts *b, struct agent_stream *stream, int64_t changes);

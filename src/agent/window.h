@@ -8,7 +8,8 @@
  * its end stops short of those that were left out. The record is written again whenever it changes.
  *
  * Under --budget the window stays open and is marked WINDOW_BURSTS. Tracing then starts and ends
- * within it as bursts.h decides, and each burst's record makes that claim for its own time.
+ * within it as bursts.h decides, and each burst's record makes that claim for its own time, less
+ * its skew.
  *
  * Only the worker changes the phase. It goes through the four phases in order, except that
  * window_yield returns from CLOSING to OPEN, since the samplers go on. The program's threads poll

@@ -119,19 +119,25 @@ bool budget_wants_detach(const struct budget *b, int64_t elapsed_ns)
 	       budget_resident_slowdown(b, elapsed_ns) > b->slowdown / 2;
 }
 
-/* One reading can be off by much, as the host runs ahead of the GPU. So the least counts. */
+/*
+ * A host that runs ahead makes a burst's calls at the pace of the untraced ones that it waits for,
+ * so their pace is taken on the GPU. One reading can be off by much, and the least counts.
+ */
 static double measured_loss(struct budget *b, const struct burst_outcome *o)
 {
 	double least = 1;
 
-	if (o->traced_rate > 0 && o->untraced_rate > 0 && budget_saw_whole_steps(b))
-		b->losses[b->readings++ % BUDGET_READINGS] = 1 - o->traced_rate / o->untraced_rate;
+	if (o->calls > 0 && o->gpu_ns > o->skew_ns && o->untraced_rate > 0 &&
+	    budget_saw_whole_steps(b))
+		b->losses[b->readings++ % BUDGET_READINGS] =
+			1 - (double)o->calls / (double)o->gpu_ns / o->untraced_rate;
 	for (int i = 0; i < MIN(b->readings, BUDGET_READINGS); i++)
 		least = MIN(least, b->losses[i]);
 	return b->readings > 0 ? MAX(least, 0) : 0;
 }
 
-static void adapt_length(struct budget *b)
+/* All CUDA streams are to be traced at once for half of a burst. */
+static void adapt_length(struct budget *b, int64_t skew_ns)
 {
 	if (b->meter.launches == 0)
 		return;
@@ -139,6 +145,9 @@ static void adapt_length(struct budget *b)
 		b->length_ns = MAX(b->length_ns / 2, BUDGET_SHORTEST_BURST_NS);
 	else if (!kernels_repeat(b, FEWEST_STEPS, true))
 		b->length_ns = MIN(b->length_ns * 2, BUDGET_LONGEST_BURST_NS);
+	while (!owes_long(b, b->slowdown) &&
+	       b->length_ns < MIN(2 * skew_ns, BUDGET_LONGEST_BURST_NS))
+		b->length_ns *= 2;
 }
 
 static int64_t pause_after_detach_ns(int detaches)
@@ -151,6 +160,7 @@ static int64_t pause_after_detach_ns(int detaches)
 void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 {
 	int64_t elapsed_ns = MAX(o->end_ns - o->start_ns, 1), length_ns = b->length_ns;
+	int64_t slowed_ns = MIN(MAX(elapsed_ns, o->gpu_ns), length_ns + LONGEST_OVERRUN_NS);
 	double resident = o->detached ? 0 : budget_resident_slowdown(b, elapsed_ns);
 	double allowed = left_for_bursts(b, resident) / (1 + b->slowdown);
 	double loss = measured_loss(b, o);
@@ -160,9 +170,7 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 	/* Tracing stays on while CUPTI waits to detach, but those launches are not metered. */
 	if (o->detached && b->meter.elapsed_ns > 0)
 		estimated_ns *= MAX((double)elapsed_ns / (double)b->meter.elapsed_ns, 1);
-	cost_ns =
-		MAX(estimated_ns, loss * (double)MIN(elapsed_ns, length_ns + LONGEST_OVERRUN_NS)) +
-		(double)o->switching_ns;
+	cost_ns = MAX(estimated_ns, loss * (double)slowed_ns) + (double)o->switching_ns;
 	owed_ns = MIN(cost_ns / allowed, (double)LONGEST_PERIOD_NS);
 	arrears_ns = loss * (double)b->unmeasured_ns / allowed;
 	b->unmeasured_ns = b->readings == 0 ? MIN(b->unmeasured_ns + elapsed_ns, NS_PER_S) : 0;
@@ -171,7 +179,7 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 	b->detaches += o->detached;
 	if (o->detached)
 		b->paid_ns = MAX(b->paid_ns, o->start_ns + pause_after_detach_ns(b->detaches));
-	adapt_length(b);
+	adapt_length(b, o->skew_ns);
 	b->awaits_steps = !o->stays_for_good && b->early_bursts < MOST_EARLY_BURSTS &&
 			  b->length_ns > length_ns && !budget_saw_whole_steps(b) &&
 			  resident > DEAR_STAYING_SHARE * b->slowdown;

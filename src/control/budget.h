@@ -49,8 +49,9 @@ struct burst_outcome {
 	int64_t start_ns, end_ns; /* of the time in which tracing was on */
 	int64_t switching_ns;
 	bool detached, stays_for_good;
-	double traced_rate,
-		untraced_rate; /* launch calls a nanosecond, in it and before; 0: unknown */
+	int64_t calls, gpu_ns; /* its launch calls, and the time in which the GPU ran them */
+	int64_t skew_ns;       /* as in its record */
+	double untraced_rate;  /* launch calls a nanosecond before it; 0: unknown */
 };
 
 void budget_init(struct budget *b, double slowdown);

@@ -47,7 +47,7 @@ struct job_window {
 struct job_burst {
 	int64_t start_ns, end_ns; /* an open one ends where its data ends */
 	int64_t number;
-	int64_t switching_ns;
+	int64_t switching_ns, skew_ns;
 	bool detached, after_change; /* see enum burst_flag */
 };
 

@@ -255,6 +255,7 @@ static int add_bursts(const struct job *job, struct job_stream *stream, const st
 			.end_ns = row->end_ns ? row->end_ns + stream->shift_ns : stream->last_ns,
 			.number = row->number,
 			.switching_ns = MIN(MAX(row->switching_ns, 0), MAX_SWITCHING_NS),
+			.skew_ns = MIN(MAX(row->skew_ns, 0), RECORD_MAX_TIME_NS),
 			.detached = row->flags & BURST_DETACHED,
 			.after_change = row->flags & BURST_AFTER_CHANGE,
 		};

@@ -120,8 +120,8 @@ struct burst_record {
 	int64_t start_ns, end_ns;
 	int64_t number; /* from 1 within the stream */
 	int64_t flags;
-	int64_t switching_ns; /* the longest that starting and ending it can have held the program
-			       */
+	int64_t switching_ns; /* the longest that its start and end can have held the program */
+	int64_t skew_ns;      /* for so long before its end, a CUDA stream may have run untraced */
 };
 
 /*

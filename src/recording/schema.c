@@ -40,7 +40,7 @@ static const struct schema schemas[RECORD_TYPES] = {
 	[RECORD_PAGING] = SCHEMA(pagings, "tensnn", true),
 	[RECORD_TURN] = SCHEMA(turns, "tesnnnnnn", false),
 	[RECORD_STALL] = SCHEMA(stalls, "ssnnsn", false),
-	[RECORD_BURST] = SCHEMA(bursts, "ttnnn", false),
+	[RECORD_BURST] = SCHEMA(bursts, "ttnnnn", false),
 	[RECORD_CHECKPOINT] = SCHEMA(checkpoints, "tn", false),
 };
 

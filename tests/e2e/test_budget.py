@@ -96,6 +96,7 @@ def test_bursts_measure_the_cost_and_their_pauses_are_no_loss(machine):
     assert report["health"]["complete"] and report["health"]["warnings"] == []
     assert steps["median_ns"] == pytest.approx(20e6, rel=0.02)
     assert not [f for f in report["findings"] if "Idle" in f["title"]]
+    assert "unseen_work" not in kinds(report)
     (a,) = (k for k in report["kernels"] if k["name"] == "a")
     assert a["metrics"]["dram_read_bytes"]["per_launch"] == pytest.approx(12e9, rel=0.03)
     assert [c for c in machine.calls() if c.startswith("cuptiPmSamplingStart")] == [
@@ -108,6 +109,51 @@ def test_bursts_measure_the_cost_and_their_pauses_are_no_loss(machine):
     with sqlite3.connect(machine.dir / "run.sqlite") as database:
         gaps = set(database.execute("SELECT kind, cause FROM gaps WHERE end_ns - start_ns > 1e9"))
     assert gaps == {("between_bursts", f"process {run.program} was between bursts of --budget")}
+
+
+def test_a_host_that_runs_ahead_does_not_hide_what_its_bursts_cost(machine):
+    machine.set("trace-us", 2000)  # a burst of 1 s costs 0.2 s, which takes 4 s to make up for
+    run = record(machine, "--budget", "5%")
+    *_, fifth, sixth = wait_bursts(machine, 6)[:6]
+    finish_loop(machine, run)
+    assert sixth["start_ns"] - fifth["start_ns"] > 1.5 * SHORTEST_PERIOD_NS
+
+
+def test_a_stream_that_runs_ahead_does_not_give_its_untraced_work_to_another(machine):
+    step = ["kernel name=a time=12ms read=12e9", "kernel name=b time=2ms read=1e9 stream=2"]
+    run = record(machine, "--budget", "20%", step=step)
+    wait_bursts(machine, 4)
+    finish_loop(machine, run)
+    report = machine.report("run", "--steps")
+    read = {k["name"]: k["metrics"]["dram_read_bytes"]["per_launch"] for k in report["kernels"]}
+    assert read == pytest.approx({"a": 12e9, "b": 1e9}, rel=0.02)
+    assert report["steps"][0]["median_ns"] == pytest.approx(12e6, rel=0.02)
+    assert report["health"]["complete"] and report["health"]["counter_coverage"] > 0.3
+
+
+def test_a_burst_that_a_streams_backlog_outlasts_vouches_for_nothing(machine):
+    step = ["kernel name=slow time=50ms read=5e10", "kernel name=c time=100us read=1e7 stream=2"]
+    run = record_in_phases(machine, ["touch up", "until other", *LIGHT_STEP, "end"], step)
+    machine.wait_file("up")
+    wait_bursts(machine, 1)
+    machine.touch("other")  # the queue of the first stream then holds 3 s
+    wait_for(
+        lambda: any(b["skew_ns"] > 1e9 for b in rows(machine, "burst")), "a burst", timeout=240
+    )
+    finish_loop(machine, run)
+    assert machine.report("run")["health"]["complete"]
+
+
+def test_work_that_no_burst_saw_is_a_caution(machine):
+    """CUPTI detaches after the first burst, and the next is at least 4 s off."""
+    steps = ["touch up", "until other", *TINY_STEP, "end", "for 1s", *STEP, "end"]
+    run = machine.start(GPUTAP, "-o", "run", "-q", "--budget", "0.1%", *machine.program(*steps))
+    machine.wait_file("up")
+    wait_bursts(machine, 1)
+    machine.touch("other")
+    run.finish()
+    report = machine.report("run")
+    assert set(launches(report)) == {"a"} and "unseen_work" in kinds(report)
 
 
 def test_instructions_do_not_measure_the_cost_since_tracing_adds_some(machine):
@@ -146,6 +192,22 @@ def test_a_pause_before_the_first_steps_is_neither_start_up_nor_free(machine):
     assert steps["startup_is_least"]
     traced_ns = second["end_ns"] - second["start_ns"]
     assert report["cost"]["traced_share"] < 1.1 * traced_ns / (traced_ns + pause_ns)
+
+
+def test_the_idle_part_of_the_pause_before_the_first_steps_does_not_thin_the_cost(machine):
+    loading = [f"kernel name=load{number} time=100us" for number in range(5)]
+    run = record(machine, "--budget", "0.05%", before=[*loading, "sync"], step=["wait go", *STEP])
+    wait_bursts(machine, 1)
+    time.sleep(3)
+    machine.touch("go")
+    wait_bursts(machine, 2)
+    finish_loop(machine, run)
+    report = machine.report("run")
+    go_ns = (machine.dir / "go").stat().st_mtime_ns
+    end_ns = report["job"]["start_ns"] + report["job"]["to_ns"]
+    bursts = {b["number"]: b for b in rows(machine, "burst")}.values()
+    traced_ns = sum(max(b["end_ns"] - max(b["start_ns"], go_ns), 0) for b in bursts)
+    assert traced_ns / report["cost"]["traced_share"] < end_ns - go_ns + 1e9
 
 
 def test_the_span_of_bursts_is_not_called_the_programs(machine):
@@ -356,6 +418,31 @@ def test_a_stall_between_bursts_is_listed_after_a_crash(machine):
     assert worst["stall_ns"] >= 1.9e9 and worst["traced_share"] < 0.9
     assert worst["readings"]["dram_bytes_per_s"] < 1e11 and worst["readings"]["sm_clock_mhz"] > 0
     assert "Slowest steps and stalls" in machine.gputap("report", "run").out
+
+
+def test_the_usual_readings_leave_out_start_up_and_teardown(machine):
+    loop = ["for 2s", *STEP, "end", "sync"]
+    steps = ["context", "sleep 3s", *loop, "sleep 500ms", *loop, "sleep 3s"]
+    machine.gputap("-o", "run", "--keep", "10m", *machine.program(*steps))
+    usual = machine.report("run")["slow_steps"]["usual_readings"]
+    assert usual["dram_bytes_per_s"] == pytest.approx(13e9 / 0.016, rel=0.1)
+    assert "is taken for its teardown" in " ".join(machine.gputap("report", "run").out.split())
+
+
+def test_a_pause_after_an_exec_is_no_start_up(machine):
+    before = [*LIGHT_STEP, "exec"]
+    run = record(machine, "--budget", "1%", "--keep", "3s", step=LIGHT_STEP, before=before)
+    wait_for(lambda: first_checkpoint_ns(machine, "sampler") > 0)
+    cut_ns, seen = time.time_ns(), []
+    wait_for(lambda: first_checkpoint_ns(machine, "sampler") > cut_ns)
+
+    def has_seen_enough():
+        seen.extend(s["startup_ns"] for s in machine.report("run", "--steps")["steps"])
+        return len(seen) >= 20
+
+    wait_for(has_seen_enough, timeout=240)
+    finish_loop(machine, run)
+    assert not any(seen)
 
 
 def test_a_process_that_was_killed_before_the_kept_time_is_still_named(machine):

@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -115,7 +116,6 @@ static struct run control(double slowdown, struct loop l, double loss, int64_t s
 	for (int64_t now_ns = from_ns; now_ns < from_ns + seconds * NS_PER_S;) {
 		struct burst_outcome o = { .start_ns = now_ns,
 					   .switching_ns = switching_ns,
-					   .traced_rate = 1 - loss,
 					   .untraced_rate = r.bursts > 0 };
 
 		r.elapsed_ns = (double)(now_ns - from_ns);
@@ -129,6 +129,8 @@ static struct run control(double slowdown, struct loop l, double loss, int64_t s
 			run_loop(&b, &l, now_ns, now_ns + NS_PER_S / 8);
 		o.end_ns = now_ns;
 		r.last_length_ns = now_ns - o.start_ns;
+		o.gpu_ns = r.last_length_ns;
+		o.calls = llround((1 - loss) * (double)o.gpu_ns);
 		o.detached = may_detach && budget_wants_detach(&b, r.last_length_ns);
 		budget_end_burst(&b, &o);
 		r.cost_ns += loss * (double)r.last_length_ns + (double)switching_ns;
@@ -178,7 +180,9 @@ static int64_t debt_ns(int64_t elapsed_ns, double traced_rate)
 		if (i == 0)
 			o = (struct burst_outcome){ .start_ns = b.paid_ns,
 						    .end_ns = b.paid_ns + elapsed_ns,
-						    .traced_rate = traced_rate,
+						    .calls = llround(traced_rate *
+								     (double)elapsed_ns),
+						    .gpu_ns = elapsed_ns,
 						    .untraced_rate = 1 };
 	}
 	return b.paid_ns - o.start_ns;
@@ -201,6 +205,29 @@ static void bursts_grow_to_hold_whole_steps(void **state)
 		    step_of(&slow));
 	assert_true(control(0.01, training, 0, NS_PER_MS, EPOCH_NS, 60, false).last_length_ns <
 		    NS_PER_S / 2);
+}
+
+static int64_t length_after_skew_ns(struct budget *b, int64_t skew_ns)
+{
+	struct burst_outcome o = { .end_ns = b->length_ns, .skew_ns = skew_ns };
+
+	budget_begin_burst(b, false);
+	run_loop(b, &training, 0, b->length_ns);
+	budget_end_burst(b, &o);
+	return b->length_ns;
+}
+
+static void bursts_stay_twice_as_long_as_the_skew_of_their_streams(void **state)
+{
+	static struct budget b;
+
+	(void)state;
+	budget_init(&b, 0.01);
+	assert_int_equal(length_after_skew_ns(&b, NS_PER_S / 10), BUDGET_SHORTEST_BURST_NS);
+	assert_int_equal(length_after_skew_ns(&b, NS_PER_S), 8 * BUDGET_SHORTEST_BURST_NS);
+	assert_int_equal(length_after_skew_ns(&b, NS_PER_S), 8 * BUDGET_SHORTEST_BURST_NS);
+	assert_int_equal(length_after_skew_ns(&b, 0), 4 * BUDGET_SHORTEST_BURST_NS);
+	assert_int_equal(length_after_skew_ns(&b, 3600 * NS_PER_S), BUDGET_LONGEST_BURST_NS);
 }
 
 static void ranks_that_start_apart_trace_the_same_times(void **state)
@@ -389,22 +416,29 @@ static void a_budget_is_called_missed_only_below_the_whole_interval(void **state
 {
 	const struct {
 		struct interval slowdown;
-		const char *title;
+		const char *title, *reason;
 	} cases[] = {
-		{ { 0.053, 0.02, 0.09 }, "gputap did not keep its budget of 1%" },
-		{ { 0.0105, 0.0004, 0.047 }, "gputap may not have kept its budget of 1%" },
-		{ { 0.009, 0.0004, 0.047 }, "" },
+		{ { 0.053, 0.02, 0.09 },
+		  "gputap did not keep its budget of 1%",
+		  "did not make up" },
+		{ { 0.0105, 0.0004, 0.047 },
+		  "gputap may not have kept its budget of 1%",
+		  "cuts short" },
+		{ { 0.009, 0.0004, 0.047 }, "", "" },
 	};
 	struct summary whole = { .request.span = SPAN_ALL };
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct report r = { .summary = &whole,
-				    .cost = { .budget = 0.01, .slowdown = cases[i].slowdown } };
+		struct report r = {
+			.summary = &whole,
+			.cost = { .budget = 0.01, .bursts = 10, .slowdown = cases[i].slowdown }
+		};
 		struct draft d = { 0 };
 
 		rule_tracing_cost(&d, &r);
 		assert_string_equal(buf_text(&d.title), cases[i].title);
+		assert_non_null(strstr(buf_text(&d.text), cases[i].reason));
 		buf_free(&d.title);
 		buf_free(&d.text);
 		buf_free(&d.remedy);
@@ -422,6 +456,7 @@ int main(void)
 		cmocka_unit_test(switching_is_paid_for),
 		cmocka_unit_test(an_odd_reading_neither_ends_the_bursts_nor_pays_for_them),
 		cmocka_unit_test(bursts_grow_to_hold_whole_steps),
+		cmocka_unit_test(bursts_stay_twice_as_long_as_the_skew_of_their_streams),
 		cmocka_unit_test(ranks_that_start_apart_trace_the_same_times),
 		cmocka_unit_test(detaches_last_for_weeks_and_only_where_staying_costs),
 		cmocka_unit_test(start_ups_kernels_put_off_neither_the_detach_nor_the_warning),

@@ -100,6 +100,8 @@ static void name_running(struct round *round, const struct activity *record)
 		return;
 	snprintf(drain->running, sizeof(drain->running), "%s", record->shape.name);
 	drain->running_ns = earliest_start_ns(round, record);
+	drain->running_is_first =
+		!drain->last[(size_t)record->shape.stream % DRAIN_STREAMS].busy_ns;
 	drain->progress_ns = MAX(drain->progress_ns, round->buffer->lent_ns);
 	round->named = true;
 }

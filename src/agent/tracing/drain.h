@@ -36,11 +36,12 @@ struct drain {
 	int64_t skipped_end_ns; /* of the last one that `skip` left out */
 	int64_t next_start_ns;	/* of the first one left out at the far end, or 0 */
 
-	uint64_t oldest_held; /* serial of the oldest buffer that CUPTI holds back, or 0 */
-	int64_t progress_ns;  /* monotonic: when a launch was last seen to have finished */
-	int64_t collected_ns; /* monotonic */
-	char running[1024];   /* the oldest unfinished launch, once it is overdue, or "" */
-	int64_t running_ns;   /* the earliest that it can have started */
+	uint64_t oldest_held;  /* serial of the oldest buffer that CUPTI holds back, or 0 */
+	int64_t progress_ns;   /* monotonic: when a launch was last seen to have finished */
+	int64_t collected_ns;  /* monotonic */
+	char running[1024];    /* the oldest unfinished launch, once it is overdue, or "" */
+	int64_t running_ns;    /* the earliest that it can have started */
+	bool running_is_first; /* on its stream: no launch was taken from that */
 	bool said_frozen;
 	bool pending_elsewhere;	   /* an unfinished launch is on another stream than `running` */
 	bool taken_over;	   /* someone else now gets CUPTI's buffers */

@@ -131,6 +131,11 @@ int launch_reader_follows_untraced(struct launch_reader *r)
 	       r->untraced.list.at[r->passed].from_ns < r->between.to_ns;
 }
 
+bool launch_reader_is_in_untraced(const struct launch_reader *r)
+{
+	return spans_touch(&r->untraced, (struct span){ r->between.to_ns, r->between.to_ns + 1 });
+}
+
 void launch_reader_close(struct launch_reader *r)
 {
 	if (!r)

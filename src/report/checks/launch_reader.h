@@ -32,4 +32,6 @@ void launch_reader_skip(struct launch_reader *r, int64_t from_ns);
  * before it, else 0 or -ENOMEM. Such a time must not be taken for idle time.
  */
 int launch_reader_follows_untraced(struct launch_reader *r);
+/* After that has returned 1: whether the launch itself starts in such a time. */
+bool launch_reader_is_in_untraced(const struct launch_reader *r);
 void launch_reader_close(struct launch_reader *r); /* accepts NULL */

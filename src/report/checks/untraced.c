@@ -112,7 +112,8 @@ static void add_time_outside_windows(struct finder *f)
 			if (burst->start_ns > window->end_ns)
 				break;
 			add(f, traced_until_ns, burst->start_ns);
-			traced_until_ns = MAX(traced_until_ns, burst->end_ns);
+			traced_until_ns = MAX(traced_until_ns, burst->start_ns);
+			traced_until_ns = MAX(traced_until_ns, burst->end_ns - burst->skew_ns);
 		}
 		if (window->untraced || window->in_bursts)
 			continue;

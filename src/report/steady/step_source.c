@@ -158,6 +158,7 @@ static int visit(struct pass *p, const struct walk_item *item, int follows_untra
 int step_source_read(struct step_source *s, const struct step_visitor *visitor, struct error *err)
 {
 	struct pass p = { .source = s, .visitor = visitor };
+	bool has_bursts = s->job->processes.at[s->query.process].bursts.n > 0;
 	struct launch_reader *reader = NULL;
 	const struct walk_item *item;
 	int rc = read_switches(s, err);
@@ -167,7 +168,13 @@ int step_source_read(struct step_source *s, const struct step_visitor *visitor, 
 	if (s->range)
 		step_range_rewind(s->range);
 	while (rc == 0 && (rc = launch_reader_next(reader, &item, err)) > 0) {
-		rc = visit(&p, item, launch_reader_follows_untraced(reader));
+		int follows_untraced = launch_reader_follows_untraced(reader);
+
+		/* At a burst's edges, some CUDA streams are traced and others are not. */
+		if (follows_untraced > 0 && has_bursts && launch_reader_is_in_untraced(reader))
+			rc = 0;
+		else
+			rc = visit(&p, item, follows_untraced);
 		if (rc < 0)
 			rc = error_no_memory(err);
 	}
