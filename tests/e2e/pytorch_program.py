@@ -98,10 +98,27 @@ def odd_inputs():
     torch.ops.test.odd(wide, None, 3, torch.tensor(1), torch.ones(0, dtype=torch.bool))
 
 
+class First(torch.nn.Module):
+    def forward(self, x):
+        return x @ leaf(3, 4)  # first module
+
+
+class Last(torch.nn.Module):
+    def forward(self, x):
+        return x.relu()
+
+
+def checkpointed():
+    from torch.utils.checkpoint import checkpoint
+
+    launch("start")
+    model = torch.nn.Sequential(First(), Last())
+    checkpoint(model, leaf(2, 3), use_reentrant=sys.argv[2] == "reentrant").sum().backward()
+
+
 def captured():
     launch("start")
     cuda.script_begin_capture()
-    launch("first node")
     forward().backward()
     cuda.script_end_capture()
     open("captured", "w").close()

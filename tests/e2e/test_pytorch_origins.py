@@ -72,6 +72,14 @@ def test_backward_belongs_to_its_forward_line(machine, command, case):
     assert at("linear") in [frame.line for frame in origins["accumulated"].frames]
 
 
+@pytest.mark.parametrize("mode", ["reentrant", "hooks"])
+def test_a_checkpoints_recomputation_belongs_to_its_own_module(machine, command, mode):
+    machine.gputap("-o", "run", *command("checkpointed"), mode)
+    rows = machine.report("run", "--by", "module")["by_module"]
+    found = {tuple(row["path"]): row["launches"] for row in rows if row["name"]}
+    assert found == {("Sequential",): 4, ("Sequential", "First"): 4}
+
+
 def test_nodes_of_two_threads_are_told_apart(machine, command):
     machine.gputap("--shapes", "on", "-o", "run", *command("train_on_threads"))
     origins = recorded_origins(machine)
@@ -128,6 +136,10 @@ def test_a_capture_outside_a_window_has_operators(machine, command):
     origin = recorded_origins(machine)["gemm 2 5 7"]
     assert (origin.marks, origin.line.line) == ("b", at("matmul"))
     assert origin.names("b") + origin.names("o") == ["MmBackward0", "aten::mm"]
+    # Observing began inside the first operator.
+    assert recorded_origins(machine)["gemm 2 5 3"].names("o")[-1] == "aten::addmm"
+    origin = recorded_origins(machine)["gemm 5 3 2"]
+    assert (origin.marks, origin.line.line) == ("bi", at("linear"))
 
 
 def test_a_compiled_function_is_unchanged_and_names_its_sources(machine, command):

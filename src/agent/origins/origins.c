@@ -80,8 +80,8 @@ void origins_node_made(uint64_t node, uint64_t original)
 		return;
 	}
 	if (enabled) {
-		capture.stack = call.entered ? call.stack : operators_stack();
 		operators_watch_capture();
+		capture.stack = call.entered ? call.stack : operators_stack();
 	}
 	capture.range = ranges_current_path();
 	capture.operations = collectives_node_captured();

@@ -11,6 +11,7 @@
 #include "agent/native/native_stacks.h"
 #include "agent/origins/cpython.h"
 #include "agent/origins/python.h"
+#include "agent/pytorch/checkpoint.h"
 #include "agent/pytorch/libtorch.h"
 #include "agent/pytorch/places.h"
 #include "agent/pytorch/signatures.h"
@@ -115,12 +116,14 @@ static stack_id find_forward(struct node_id node)
 static void add_inner_frames(struct origin *origin, uint64_t key)
 {
 	struct origin outer = { 0 }, whole = { 0 };
+	size_t inner = origin->frames.n;
 
 	stacks_expand((stack_id)(key >> 32), &outer);
 	stacks_expand((stack_id)key, &whole);
 	for (size_t i = outer.frames.n; i < whole.frames.n; i++)
 		origin_add(origin, &whole.frames.at[i]);
 	origin->marks |= whole.marks;
+	checkpoint_place_recomputation(origin, inner);
 	origin_free(&outer);
 	origin_free(&whole);
 }
@@ -346,6 +349,15 @@ static stack_id observed_stack(const struct thread *thread, stack_id python)
 }
 
 /* An operator makes its node before it launches, so the last one is most likely this launch's. */
+static void file_unobserved_node(stack_id python)
+{
+	int64_t sequence = libtorch_next_sequence();
+
+	if (sequence > 0 && python != STACK_EMPTY)
+		file_node((struct node_id){ libtorch_thread(), sequence - 1 },
+			  stacks_mark(python, ORIGIN_INFERRED));
+}
+
 static stack_id stack_while_suspended(struct thread *thread, stack_id python)
 {
 	stack_id stack = places_recall(python);
@@ -359,9 +371,8 @@ static stack_id stack_while_suspended(struct thread *thread, stack_id python)
 	resume();
 	unlock();
 	thread->sequence = sequence;
-	if (made_node && python != STACK_EMPTY)
-		file_node((struct node_id){ libtorch_thread(), sequence - 1 },
-			  stacks_mark(python, ORIGIN_INFERRED));
+	if (made_node)
+		file_unobserved_node(python);
 	return stack != STACK_EMPTY ? stack
 				    : stacks_mark(stack_from_symbols(python), ORIGIN_INFERRED);
 }
@@ -498,9 +509,15 @@ void operators_watch(bool on)
 void operators_watch_capture(void)
 {
 	int64_t now_ns = clock_monotonic_ns();
+	bool was_watching = pytorch.watching;
+	stack_id python;
 
-	if (atomic_exchange(&pytorch.captured_until_ns, now_ns + CAPTURE_PAUSE_NS) < now_ns)
-		operators_watch(true);
+	if (atomic_exchange(&pytorch.captured_until_ns, now_ns + CAPTURE_PAUSE_NS) >= now_ns)
+		return;
+	operators_watch(true);
+	python = !was_watching && pytorch.watching ? python_stack() : STACK_EMPTY;
+	if (python != STACK_EMPTY)
+		file_unobserved_node(python);
 }
 
 const char *operators_take_note(void)
