@@ -85,6 +85,17 @@ static size_t likeness(const char *a, const char *b)
 	return same;
 }
 
+/* The likeness of two origins of one thread at the least: the kind and file of the first frame. */
+static size_t least_likeness(const char *origin)
+{
+	const char *frame = strchrnul(origin, ORIGIN_BEFORE_FRAME[0]);
+	const char *file = strchrnul(frame, ORIGIN_BEFORE_FIELD[0]);
+
+	if (!*file || frame[1] != ORIGIN_PYTHON)
+		return 0;
+	return (size_t)(strchrnul(file + 1, ORIGIN_BEFORE_FIELD[0]) - frame);
+}
+
 static int count_sample(struct search *s, struct place place, const char *origin)
 {
 	const struct place places[] = { place,
@@ -130,7 +141,8 @@ static int add_run(void *context, const struct walk_item *item, struct error *er
 
 /*
  * A launch does not say which thread made it. That is taken to be the one whose stack was most like
- * the launch's, since threads that only wait have as many samples.
+ * the launch's, since threads that only wait have as many samples. If it was not sampled, none is
+ * like enough.
  */
 static bool is_better(const struct place_count *a, const struct place_count *b)
 {
@@ -141,6 +153,7 @@ static bool is_better(const struct place_count *a, const struct place_count *b)
 static int64_t narrow(const struct search *s, struct place *place)
 {
 	struct place_count best = { 0 };
+	size_t least = place->thread == ANY ? least_likeness(s->next_origins[place->gap]) : 0;
 	const struct place from = *place;
 
 	for (size_t i = 0; i < s->counts.n; i++) {
@@ -150,7 +163,8 @@ static int64_t narrow(const struct search *s, struct place *place)
 				 : from.site == ANY	    ? p->site != ANY && p->range == ANY
 						    : p->site == from.site && p->range != ANY;
 
-		if (p->gap == from.gap && is_choice && is_better(&s->counts.at[i], &best)) {
+		if (p->gap == from.gap && is_choice && s->counts.at[i].likeness >= least &&
+		    is_better(&s->counts.at[i], &best)) {
 			best = s->counts.at[i];
 			*place = *p;
 		}

@@ -210,6 +210,16 @@ def steps():
     thread.join()
 
 
+def steps_after_a_pool():
+    """Threads that only wait have taken all of the sampler's places."""
+    stop, launched = threading.Event(), threading.Barrier(17)
+    for _ in range(16):
+        threading.Thread(target=lambda: (launch("parked"), launched.wait(), stop.wait())).start()
+    launched.wait()
+    steps()
+    stop.set()
+
+
 def daemons():
     def spin():
         while True:

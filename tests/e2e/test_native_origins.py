@@ -449,3 +449,35 @@ def test_a_child_forked_while_the_agent_lists_libraries_can_load_one(machine):
     program = compile_program(machine, "cc", "main.c", FORKS_DURING_A_WALK, "-rdynamic", "-ldl")
     record(machine, program)
     assert "k" in recorded_origins(machine)
+
+
+MERGED = (
+    HEAD
+    + """
+volatile int n;
+FUNCTION void step(int i)
+{
+	if (i & 1) {
+		n += 3;
+		script_kernel("k", 1); // odd
+	} else {
+		n *= 5;
+		script_kernel("k", 1); // even
+	}
+	n++;
+}
+int main(int count, char **arguments)
+{
+	for (int i = 0; i < 10 * count; i++)
+		step(i);
+}
+"""
+)
+
+
+def test_calls_that_clang_merges_stay_in_their_function(machine):
+    """It gives the merged call line 0."""
+    record(machine, compile_program(machine, "clang", "merged.c", MERGED, "-g", "-O2"))
+    rows = machine.report("run", "--by", "line")["by_line"]
+    assert {row["function"] for row in rows} == {"step"}
+    assert {row["line"] for row in rows} <= {None, *(line_of(MERGED, w) for w in ("odd", "even"))}

@@ -119,6 +119,21 @@ def test_a_recording_without_origins_says_why(machine):
     assert "has no origins" in machine.gputap("report", "run", "--by", "module").out
 
 
+def test_a_call_of_several_kernels_is_not_named_as_one_of_them(machine):
+    line = frame("pu", "train.py", "step", 7)
+    (header, *rows), samples = simulate()
+    origins = {"gemm": stack(line, frame("o", "", "aten::mm", 0))}
+    launches = [[*row, origins.get(row[-1], stack(line))] for row in rows]
+    record(machine, "run", [[*header, "origin_stack"], *launches], samples)
+    assert " and more" in machine.gputap("report", "run", "--by", "line").out
+
+
+def test_an_idle_gap_is_not_blamed_on_another_thread_where_its_own_was_not_sampled(machine):
+    machine.gputap("-o", "run", *command("3.12", "steps_after_a_pool"))
+    gaps = machine.report("run", "--steps")["steps"][0]["gaps"]
+    assert not max(gaps, key=lambda gap: gap["total_ns"]).get("host")
+
+
 def test_an_idle_gap_tells_where_the_host_was(machine):
     """Another thread that has launched only waits, and has as many samples."""
     machine.gputap("-o", "run", *command("3.12", "steps"))

@@ -106,6 +106,17 @@ static void name_group(struct buf *title, struct buf *detail, const char *key)
 	buf_free(&storage);
 }
 
+static void name_kernels(struct buf *out, const struct view *view, const struct summary_row *row)
+{
+	bool has_others = false;
+
+	vec_each (kernel, &row->kernels)
+		has_others |= strcmp(kernel->name, row->kernels.at->name) != 0;
+	view_name(out, view, row->kernels.at->name);
+	if (has_others)
+		buf_add_text(out, " and more");
+}
+
 void term_site_group(struct term *p, const struct summary_row *row, const char *key,
 		     const char *inner, int indent)
 {
@@ -117,7 +128,7 @@ void term_site_group(struct term *p, const struct summary_row *row, const char *
 	indent = MIN(indent, MOST_INDENT);
 	name_group(&name, &detail, key);
 	if (name.n == 0 && key != row->name && row->kernels.n > 0)
-		view_name(&name, p->view, row->kernels.at[0].name);
+		name_kernels(&name, p->view, row);
 	else if (name.n == 0)
 		buf_add_text(&name, *key ? by->no_site : by->no_key);
 	buf_printf(&title, "%*s%s", indent, "", buf_text(&name));

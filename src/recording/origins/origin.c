@@ -5,7 +5,6 @@
 
 #include "base/buf.h"
 
-#define BEFORE_FIELD "\x1e"
 #define KINDS "pnmobf"
 #define USER_LETTER 'u'
 
@@ -27,9 +26,9 @@ int origin_add(struct origin *origin, const struct origin_frame *frame)
 
 static void format_field(struct buf *out, const char *text)
 {
-	buf_add_text(out, BEFORE_FIELD);
+	buf_add_text(out, ORIGIN_BEFORE_FIELD);
 	while (*text) {
-		size_t plain = strcspn(text, ORIGIN_BEFORE_FRAME BEFORE_FIELD);
+		size_t plain = strcspn(text, ORIGIN_BEFORE_FRAME ORIGIN_BEFORE_FIELD);
 
 		buf_add(out, text, plain);
 		text += plain;
@@ -53,7 +52,7 @@ void origin_format(const struct origin *origin, struct buf *out)
 			buf_add_char(out, USER_LETTER);
 		format_field(out, frame->file);
 		format_field(out, frame->function);
-		buf_printf(out, BEFORE_FIELD "%d", MAX(frame->line, 0));
+		buf_printf(out, ORIGIN_BEFORE_FIELD "%d", MAX(frame->line, 0));
 		if (frame->detail[0])
 			format_field(out, frame->detail);
 	}
@@ -61,17 +60,17 @@ void origin_format(const struct origin *origin, struct buf *out)
 
 static int parse_frame(struct origin *origin, char *text)
 {
-	const char *letters = strsep(&text, BEFORE_FIELD), *line;
+	const char *letters = strsep(&text, ORIGIN_BEFORE_FIELD), *line;
 	struct origin_frame frame = { .kind = (enum origin_kind)letters[0] };
 	long number;
 
 	if (!letters[0] || !strchr(KINDS, letters[0]))
 		return 0;
 	frame.is_user = strchr(letters + 1, USER_LETTER) != NULL;
-	frame.file = strsep(&text, BEFORE_FIELD);
-	frame.function = strsep(&text, BEFORE_FIELD);
-	line = strsep(&text, BEFORE_FIELD);
-	frame.detail = strsep(&text, BEFORE_FIELD);
+	frame.file = strsep(&text, ORIGIN_BEFORE_FIELD);
+	frame.function = strsep(&text, ORIGIN_BEFORE_FIELD);
+	line = strsep(&text, ORIGIN_BEFORE_FIELD);
+	frame.detail = strsep(&text, ORIGIN_BEFORE_FIELD);
 	number = line ? strtol(line, NULL, 10) : 0;
 	frame.line = number > 0 && number <= INT32_MAX ? (int32_t)number : 0;
 	return origin_add(origin, &frame);

@@ -69,12 +69,11 @@ static void add_frame(struct origin *frames, const char *symbol, const char *fil
 	else
 		snprintf(function, sizeof(function), "%s", demangled ? demangled : symbol);
 	free(demangled);
-	origin_add(frames,
-		   &(struct origin_frame){ .kind = ORIGIN_NATIVE,
-					   .is_user = file && line > 0 && !is_library_file(file),
-					   .function = function,
-					   .file = file,
-					   .line = line });
+	origin_add(frames, &(struct origin_frame){ .kind = ORIGIN_NATIVE,
+						   .is_user = file && !is_library_file(file),
+						   .function = function,
+						   .file = file,
+						   .line = line });
 }
 
 void debug_info_add_symbol(struct origin *frames, const char *symbol)
