@@ -71,6 +71,26 @@ void bursts_prepare_end(struct bursts *b, int64_t now_ns)
 			      : TRACER_STAY);
 }
 
+/*
+ * A stream with a short queue runs out of traced launches before the busiest one does, and one that
+ * works only now and then may have had none. One that has not yet finished its first may have run
+ * its backlog all the time.
+ */
+int64_t bursts_skew_ns(struct bursts *b, const struct drain *drain, int64_t stopped_ns,
+		       int64_t end_ns, int64_t now_ns)
+{
+	int64_t whole_until_ns = MAX(stopped_ns, drain_first_stream_end_ns(drain));
+
+	for (size_t i = 0; i < DRAIN_STREAMS && !b->began_whole; i++) {
+		if (b->has_worked[i] && !drain->last[i].busy_ns)
+			whole_until_ns = stopped_ns;
+		b->has_worked[i] |= drain->last[i].busy_ns > 0;
+	}
+	if (!b->began_whole && drain->running[0] && drain->running_is_first)
+		return now_ns - b->record.start_ns;
+	return MAX(end_ns - whole_until_ns, 0);
+}
+
 void bursts_note_end(struct bursts *b, struct agent_stream *stream, int64_t end_ns, int64_t skew_ns)
 {
 	tracer_prefer(TRACER_AS_USUAL);

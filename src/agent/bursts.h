@@ -4,6 +4,7 @@
  * worker uses it, and its times are on the stream's clock.
  */
 #pragma once
+#include "agent/tracing/drain.h"
 #include "control/budget.h"
 
 struct agent_stream;
@@ -28,6 +29,8 @@ struct bursts {
 	bool began_whole;    /* no untraced launch can have been queued as it began */
 	bool awaits_launch;  /* its time does not run yet */
 	bool said_too_small;
+	uint64_t abandoned; /* serial of the last buffer that a burst did not wait for */
+	bool has_worked[DRAIN_STREAMS]; /* like drain.last: in a burst after start-up */
 };
 
 void bursts_open(struct bursts *b, double slowdown, int64_t changes);
@@ -41,6 +44,10 @@ void bursts_restart_clock(struct bursts *b, int64_t now_ns);
 void bursts_prepare_end(struct bursts *b, int64_t now_ns);
 void bursts_note_end(struct bursts *b, struct agent_stream *stream, int64_t end_ns,
 		     int64_t skew_ns);
+
+/* For a burst's record. Tracing stopped at `stopped_ns`, and its launches ran until `end_ns`. */
+int64_t bursts_skew_ns(struct bursts *b, const struct drain *drain, int64_t stopped_ns,
+		       int64_t end_ns, int64_t now_ns);
 
 /* Between bursts, on every tick. True when the next one is due. */
 bool bursts_pause(struct bursts *b, struct agent_stream *stream, int64_t changes);

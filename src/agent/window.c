@@ -118,6 +118,7 @@ static bool start_tracing(struct window *w, const struct message *request, bool 
 static void begin_burst(struct window *w, int64_t start_ns)
 {
 	w->drain.budget = &w->bursts.budget;
+	w->drain.abandoned = w->bursts.abandoned;
 	w->bursts.began_whole = w->whole;
 	w->bursts.awaits_launch = !w->said_first_work;
 	bursts_note_start(&w->bursts, start_ns, now(w));
@@ -225,19 +226,6 @@ static void report_progress(struct window *w)
 }
 
 /*
- * A stream with a short queue runs out of traced launches before the busiest one does. One that has
- * not yet finished its first may have run its backlog all the time.
- */
-static int64_t skew_of_streams_ns(const struct window *w, int64_t end_ns, int64_t stopped_ns)
-{
-	const struct drain *drain = &w->drain;
-
-	if (!w->bursts.began_whole && drain->running[0] && drain->running_is_first)
-		return now(w) - w->bursts.record.start_ns;
-	return MAX(end_ns - MAX(stopped_ns, drain_first_stream_end_ns(drain)), 0);
-}
-
-/*
  * Untraced launches are queued on either side of a burst, and a stream with a short queue is the
  * first to run traced ones. So the burst is the time in which its busiest stream did. One without
  * any launch vouches for nothing, unless the GPU is known to have been idle as it began.
@@ -254,7 +242,8 @@ static void close_burst(struct window *w, int64_t end_ns, int64_t stopped_ns)
 	if (!w->bursts.began_whole && busiest->first_start_ns > w->drain.first_start_ns)
 		record->start_ns = MAX(record->start_ns, busiest->first_start_ns);
 	end_ns = MIN(end_ns, MAX(stopped_ns, busiest->end_ns));
-	bursts_note_end(&w->bursts, w->stream, end_ns, skew_of_streams_ns(w, end_ns, stopped_ns));
+	bursts_note_end(&w->bursts, w->stream, end_ns,
+			bursts_skew_ns(&w->bursts, &w->drain, stopped_ns, end_ns, now(w)));
 	w->earlier_launches += w->drain.launches;
 	w->traced = false;
 }
@@ -348,6 +337,8 @@ static int64_t finish_tracing(struct window *w, enum window_end end)
 		finished = await_last_launches(w);
 		if (!finished)
 			tracer_lose_track();
+		if (!finished && stays && end == END_BURST)
+			w->bursts.abandoned = buffers_last_serial();
 	}
 	if (w->exiting && !finished)
 		collect(w, DRAIN_FORCED);

@@ -185,7 +185,8 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 			  resident > DEAR_STAYING_SHARE * b->slowdown;
 	if (budget_next_burst_ns(b, o->end_ns, false) < b->paid_ns)
 		b->early_bursts++;
-	next_owed_ns = owed_ns * (double)b->length_ns / (double)length_ns;
+	next_owed_ns = owed_ns + (cost_ns - (double)o->switching_ns) / allowed *
+					 ((double)b->length_ns / (double)length_ns - 1);
 	b->period_ns = MAX(BUDGET_SHORTEST_PERIOD_NS, 2 * b->length_ns);
 	while ((double)b->period_ns * REGULAR_SHARE < next_owed_ns &&
 	       b->period_ns < LONGEST_PERIOD_NS)

@@ -49,6 +49,10 @@ def wait_bursts(machine, count):
     return wait_for(ended, f"{count} bursts", timeout=240)
 
 
+def skewed_bursts(machine, least_ns):
+    return {b["number"] for b in rows(machine, "burst") if b["skew_ns"] > least_ns}
+
+
 def kinds(report):
     return [finding["kind"] for finding in report["findings"]]
 
@@ -114,9 +118,14 @@ def test_bursts_measure_the_cost_and_their_pauses_are_no_loss(machine):
 def test_a_host_that_runs_ahead_does_not_hide_what_its_bursts_cost(machine):
     machine.set("trace-us", 2000)  # a burst of 1 s costs 0.2 s, which takes 4 s to make up for
     run = record(machine, "--budget", "5%")
-    *_, fifth, sixth = wait_bursts(machine, 6)[:6]
+
+    def has_paused_long():
+        starts = [burst["start_ns"] for burst in wait_bursts(machine, 3)]
+        assert len(starts) < 12
+        return any(b - a > 1.5 * SHORTEST_PERIOD_NS for a, b in zip(starts[1:], starts[2:]))
+
+    wait_for(has_paused_long, "a pause that makes up for a burst", timeout=240)
     finish_loop(machine, run)
-    assert sixth["start_ns"] - fifth["start_ns"] > 1.5 * SHORTEST_PERIOD_NS
 
 
 def test_a_stream_that_runs_ahead_does_not_give_its_untraced_work_to_another(machine):
@@ -137,11 +146,41 @@ def test_a_burst_that_a_streams_backlog_outlasts_vouches_for_nothing(machine):
     machine.wait_file("up")
     wait_bursts(machine, 1)
     machine.touch("other")  # the queue of the first stream then holds 3 s
-    wait_for(
-        lambda: any(b["skew_ns"] > 1e9 for b in rows(machine, "burst")), "a burst", timeout=240
-    )
+    wait_for(lambda: len(skewed_bursts(machine, 1e9)) >= 2, "two bursts", timeout=240)
     finish_loop(machine, run)
-    assert machine.report("run")["health"]["complete"]
+    report = machine.report("run")
+    assert report["health"]["complete"] and "shared_gpu" not in kinds(report)
+
+
+def test_a_run_that_ends_after_a_useless_burst_says_so(machine):
+    step = ["kernel name=slow time=50ms read=5e10", "kernel name=c time=100us read=1e7 stream=2"]
+    steps = ["for 1s", *step, "end", "touch queued", "until end", *step, "end", "print finished"]
+    options = ["-o", "run", "-q", "--paused", "--budget", "0.01%"]
+    run = machine.start(GPUTAP, *options, *machine.program(*steps))
+    machine.wait_file("queued")
+    machine.gputap("start", "run")
+    wait_for(lambda: skewed_bursts(machine, 1e9), "a burst")
+    machine.gputap("stop", "run")
+    finish_loop(machine, run)
+    assert "unseen_work" in kinds(machine.report("run"))
+
+
+def test_a_stream_that_worked_in_an_earlier_burst_may_work_again_untraced(machine):
+    before = ["touch up", "until other", "kernel name=side stream=2", *LIGHT_STEP, "end"]
+    run = record_in_phases(machine, before, STEP)
+    machine.wait_file("up")
+    wait_bursts(machine, 2)
+    machine.touch("other")
+    wait_for(lambda: len(skewed_bursts(machine, 2e8)) >= 2, "two bursts", timeout=240)
+    finish_loop(machine, run)
+
+
+def test_work_that_comes_in_fits_is_not_called_unseen(machine):
+    step = [*LIGHT_STEP * 8, "sleep 400ms"]
+    run = record(machine, "--budget", "5%", step=step)
+    wait_bursts(machine, 3)
+    finish_loop(machine, run)
+    assert "unseen_work" not in kinds(machine.report("run"))
 
 
 def test_work_that_no_burst_saw_is_a_caution(machine):
@@ -427,6 +466,12 @@ def test_the_usual_readings_leave_out_start_up_and_teardown(machine):
     usual = machine.report("run")["slow_steps"]["usual_readings"]
     assert usual["dram_bytes_per_s"] == pytest.approx(13e9 / 0.016, rel=0.1)
     assert "is taken for its teardown" in " ".join(machine.gputap("report", "run").out.split())
+    steps = [*loop, "sleep 4s", *loop]
+    machine.gputap("-o", "stalled", "--keep", "10m", *machine.program(*steps))
+    stall = machine.report("stalled")["slow_steps"]["episodes"][0]
+    to = f"{(stall['start_ns'] + 3e9) / 1e9:.3f}s"
+    text = " ".join(machine.gputap("report", "stalled", "--to", to).out.split())
+    assert "The selection ends in this one" in text and "teardown" not in text
 
 
 def test_a_pause_after_an_exec_is_no_start_up(machine):

@@ -148,7 +148,7 @@ static void take_launch(struct round *round, struct activity *record)
 	drain->last[slot].end_ns = launch->end_ns;
 	if (!round->named)
 		drain->running[0] = '\0';
-	if (!is_in_window(drain, record))
+	if (round->buffer->serial <= drain->abandoned || !is_in_window(drain, record))
 		return;
 	origins_describe(round->stream, launch, &record->shape);
 	if (correlation_is_frozen((uint32_t)launch->correlation))

@@ -28,6 +28,7 @@ struct drain {
 	int64_t from_ns, until_ns;
 	int64_t skip, quota; /* both count down */
 	bool limited;	     /* the quota applies */
+	uint64_t abandoned;  /* the buffers up to this serial hold launches of an earlier burst */
 
 	struct budget *budget; /* if set, it is shown each launch that is taken */
 

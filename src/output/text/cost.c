@@ -50,7 +50,7 @@ void term_cost_of_idle(struct term *p, const struct steps_part *part)
 	double idle_ns = steps_mean(part, (double)part->split.idle_ns);
 	double own_ns = cost_idle_ns(c, step_ns, idle_ns);
 
-	if (own_ns >= LEAST_IDLE_SHARE * step_ns)
+	if (own_ns > LEAST_IDLE_SHARE * step_ns)
 		term_say(p->out, "",
 			 "About %s (%s to %s) of the %s of idle time%s is gputap's own, and would "
 			 "not be there without tracing.",

@@ -59,7 +59,9 @@ static void add_episode(struct term *p, const struct slow_steps *steps,
 	}
 	term_end_line(p->out);
 	if (e->is_unfinished)
-		buf_add_text(p->out, "  The recording ends in this one.\n");
+		buf_add_text(p->out, summary_is_whole(p->s)
+					     ? "  The recording ends in this one.\n"
+					     : "  The selection ends in this one.\n");
 }
 
 static void add_table(struct term *p, const struct slow_steps *steps)

@@ -138,9 +138,9 @@ static double unseen_share(const struct schedule *s, const struct pace *pace, do
 
 	vec_each (stretch, &s->stretches)
 		if (stretch->traced)
-			most = fmax(most, pace_within(pace, stretch->span));
+			most = fmax(most, pace_mean(pace, stretch->span));
 	vec_each (stretch, &s->stretches) {
-		double own = fmax(pace_within(pace, stretch->span), 0);
+		double own = fmax(pace_mean(pace, stretch->span), 0);
 		double work = own * (double)(stretch->span.to_ns - stretch->span.from_ns);
 
 		all += work;

@@ -91,6 +91,19 @@ void pace_free(struct pace *p)
 	vec_free(&p->bins);
 }
 
+double pace_mean(const struct pace *p, struct span span)
+{
+	int64_t first = MAX(span.from_ns - p->start_ns, 0) / p->bin_ns;
+	int64_t end = MIN((span.to_ns - p->start_ns) / p->bin_ns + 1, (int64_t)p->bins.n);
+	double work = 0, covered_ns = 0;
+
+	for (int64_t i = first; i < end; i++) {
+		work += p->bins.at[i].work;
+		covered_ns += p->bins.at[i].covered_ns;
+	}
+	return covered_ns > 0 ? work / covered_ns : NAN;
+}
+
 /* The weights are a Hann window, which all but cancels a ripple of two or more periods. */
 double pace_within(const struct pace *p, struct span span)
 {

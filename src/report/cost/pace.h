@@ -35,3 +35,6 @@ void pace_free(struct pace *p);
  * most, so that it does not matter where in a step the span begins and ends.
  */
 double pace_within(const struct pace *p, struct span span);
+
+/* The same with all of the span alike, for work that is not steady. NaN without a sample. */
+double pace_mean(const struct pace *p, struct span span);

@@ -133,6 +133,7 @@ static void cut_pieces(struct search *s, int64_t from_ns)
 	double piece_work = s->usual_pace * s->piece_ns, work = 0;
 	struct span piece = { from_ns, from_ns };
 	int64_t idle_ns = 0, stall_ns = 0;
+	bool is_teardown;
 
 	for (size_t i = (size_t)((from_ns - p->start_ns) / p->bin_ns); i < p->bins.n; i++) {
 		double unsampled_ns = fmax((double)p->bin_ns - p->bins.at[i].covered_ns, 0);
@@ -150,10 +151,11 @@ static void cut_pieces(struct search *s, int64_t from_ns)
 		piece.from_ns = piece.to_ns;
 		stall_ns = 0;
 	}
-	if (ended_well(s->r->job, s->gpu)) {
-		s->out->teardown_ns = MAX(s->out->teardown_ns, stall_ns);
+	is_teardown =
+		ended_well(s->r->job, s->gpu) && s->r->request.span.to_ns >= s->r->job->end_ns;
+	s->out->teardown_ns = MIN(s->out->teardown_ns, is_teardown ? stall_ns : 0);
+	if (is_teardown)
 		piece.to_ns = piece.from_ns;
-	}
 	add_piece(s, piece, stall_ns, true);
 	end_episode(s);
 	for (struct slow_episode *e = s->out->list; e < s->out->list + s->out->count; e++)
@@ -313,6 +315,7 @@ int slow_steps_build(struct slow_steps **out, const struct report *r, struct err
 	if (!*out)
 		return error_no_memory(err);
 	(*out)->gpus = MIN(gpus, MOST_GPUS);
+	(*out)->teardown_ns = INT64_MAX;
 	for (size_t i = 0; i < (*out)->gpus && rc == 0; i++)
 		rc = search_gpu(*out, r, (int)(i * gpus / (*out)->gpus), err);
 	return rc < 0 ? rc : describe_episodes(*out, r, err);

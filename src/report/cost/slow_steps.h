@@ -39,7 +39,7 @@ struct slow_steps {
 	double usual_ns; /* of a step, or of a piece if `has_step` is false; 0 without counters */
 	bool has_step;
 	double sampled_ns;   /* on the GPU with the most; a pause between windows is none of it */
-	int64_t teardown_ns; /* the longest idle time before a good end; it is not searched */
+	int64_t teardown_ns; /* before a good end, with all of the GPUs idle; it is not searched */
 	double usual_readings[SLOW_READINGS]; /* of the first episode's GPU, outside the episodes */
 	size_t gpus;			      /* that were looked at */
 	struct slow_episode list[SLOW_STEPS_MOST]; /* most time lost first */

@@ -43,8 +43,27 @@ void rule_tracing_cost(struct draft *d, const struct report *r)
 		buf_add_text(&d->remedy, ", in place of --stalls");
 }
 
+static bool ends_in_useless_burst(const struct job *job)
+{
+	vec_each (process, &job->processes) {
+		const struct job_burst *last =
+			process->bursts.n > 0 ? &process->bursts.at[process->bursts.n - 1] : NULL;
+
+		if (last && last->skew_ns > last->end_ns - last->start_ns)
+			return true;
+	}
+	return false;
+}
+
 void rule_unseen_work(struct draft *d, const struct report *r)
 {
+	if (summary_is_whole(r->summary) && ends_in_useless_burst(r->job)) {
+		buf_add_text(&d->title, "The last burst missed some of the work");
+		buf_add_text(&d->text, "Its CUDA streams had queues so unlike that they were never "
+				       "all traced at once, so it gave no steps and no counters.");
+		buf_add_text(&d->remedy, "record for longer, or without --budget");
+		draft_next(d);
+	}
 	if (r->cost.unseen_share < NOTABLE_UNSEEN_SHARE)
 		return;
 	buf_add_text(&d->title, "The bursts missed the busiest work");
