@@ -127,7 +127,7 @@ static double measured_loss(struct budget *b, const struct burst_outcome *o)
 {
 	double least = 1;
 
-	if (o->calls > 0 && o->gpu_ns > o->skew_ns && o->untraced_rate > 0 &&
+	if (o->calls > 0 && o->gpu_ns > 2 * o->skew_ns && o->untraced_rate > 0 &&
 	    budget_saw_whole_steps(b))
 		b->losses[b->readings++ % BUDGET_READINGS] =
 			1 - (double)o->calls / (double)o->gpu_ns / o->untraced_rate;

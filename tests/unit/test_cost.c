@@ -230,6 +230,24 @@ static void bursts_stay_twice_as_long_as_the_skew_of_their_streams(void **state)
 	assert_int_equal(length_after_skew_ns(&b, 3600 * NS_PER_S), BUDGET_LONGEST_BURST_NS);
 }
 
+/* The program went over to far slower launches, on two streams, in this burst. */
+static void a_skewed_burst_does_not_put_off_the_longer_one(void **state)
+{
+	struct burst_outcome o = { .end_ns = BUDGET_SHORTEST_BURST_NS,
+				   .switching_ns = 20 * NS_PER_MS,
+				   .calls = 130,
+				   .gpu_ns = 3480 * NS_PER_MS,
+				   .skew_ns = 3210 * NS_PER_MS,
+				   .untraced_rate = 500e-9 };
+	static struct budget b;
+
+	(void)state;
+	budget_init(&b, 0.05);
+	run_loop(&b, &training, 0, o.end_ns);
+	budget_end_burst(&b, &o);
+	assert_int_equal(budget_next_burst_ns(&b, o.end_ns, false), 2 * b.length_ns);
+}
+
 static void ranks_that_start_apart_trace_the_same_times(void **state)
 {
 	struct run a = control(0.01, training, 0, 20 * NS_PER_MS, EPOCH_NS, 100, false);
@@ -457,6 +475,7 @@ int main(void)
 		cmocka_unit_test(an_odd_reading_neither_ends_the_bursts_nor_pays_for_them),
 		cmocka_unit_test(bursts_grow_to_hold_whole_steps),
 		cmocka_unit_test(bursts_stay_twice_as_long_as_the_skew_of_their_streams),
+		cmocka_unit_test(a_skewed_burst_does_not_put_off_the_longer_one),
 		cmocka_unit_test(ranks_that_start_apart_trace_the_same_times),
 		cmocka_unit_test(detaches_last_for_weeks_and_only_where_staying_costs),
 		cmocka_unit_test(start_ups_kernels_put_off_neither_the_detach_nor_the_warning),
