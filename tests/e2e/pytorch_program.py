@@ -109,11 +109,13 @@ class Last(torch.nn.Module):
 
 
 def checkpointed():
-    from torch.utils.checkpoint import checkpoint
+    from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
 
     launch("start")
     model = torch.nn.Sequential(First(), Last())
-    checkpoint(model, leaf(2, 3), use_reentrant=sys.argv[2] == "reentrant").sum().backward()
+    # Stopping early throws a C++ exception, which a preloaded ASan cannot.
+    with set_checkpoint_early_stop(False):
+        checkpoint(model, leaf(2, 3), use_reentrant=sys.argv[2] == "reentrant").sum().backward()
 
 
 def captured():
