@@ -165,13 +165,13 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 	double allowed = left_for_bursts(b, resident) / (1 + b->slowdown);
 	double loss = measured_loss(b, o);
 	double estimated_ns = overhead_of(&b->meter).added_ns.high;
-	double cost_ns, owed_ns, arrears_ns, next_owed_ns;
+	double tracing_ns, owed_ns, arrears_ns, next_owed_ns;
 
 	/* Tracing stays on while CUPTI waits to detach, but those launches are not metered. */
 	if (o->detached && b->meter.elapsed_ns > 0)
 		estimated_ns *= MAX((double)elapsed_ns / (double)b->meter.elapsed_ns, 1);
-	cost_ns = MAX(estimated_ns, loss * (double)slowed_ns) + (double)o->switching_ns;
-	owed_ns = MIN(cost_ns / allowed, (double)LONGEST_PERIOD_NS);
+	tracing_ns = MAX(estimated_ns, loss * (double)slowed_ns);
+	owed_ns = MIN((tracing_ns + (double)o->switching_ns) / allowed, (double)LONGEST_PERIOD_NS);
 	arrears_ns = loss * (double)b->unmeasured_ns / allowed;
 	b->unmeasured_ns = b->readings == 0 ? MIN(b->unmeasured_ns + elapsed_ns, NS_PER_S) : 0;
 	b->paid_ns = MAX(b->paid_ns ? b->paid_ns : o->start_ns, o->start_ns - LONGEST_SAVING_NS) +
@@ -185,8 +185,8 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 			  resident > DEAR_STAYING_SHARE * b->slowdown;
 	if (budget_next_burst_ns(b, o->end_ns, false) < b->paid_ns)
 		b->early_bursts++;
-	next_owed_ns = owed_ns + (cost_ns - (double)o->switching_ns) / allowed *
-					 ((double)b->length_ns / (double)length_ns - 1);
+	next_owed_ns =
+		owed_ns + tracing_ns / allowed * ((double)b->length_ns / (double)length_ns - 1);
 	b->period_ns = MAX(BUDGET_SHORTEST_PERIOD_NS, 2 * b->length_ns);
 	while ((double)b->period_ns * REGULAR_SHARE < next_owed_ns &&
 	       b->period_ns < LONGEST_PERIOD_NS)

@@ -100,7 +100,7 @@ def odd_inputs():
 
 class First(torch.nn.Module):
     def forward(self, x):
-        return x @ leaf(3, 4)  # first module
+        return x @ leaf(3, 4)
 
 
 class Last(torch.nn.Module):

@@ -351,9 +351,9 @@ static stack_id observed_stack(const struct thread *thread, stack_id python)
 /* An operator makes its node before it launches, so the last one is most likely this launch's. */
 static void file_unobserved_node(stack_id python)
 {
-	int64_t sequence = libtorch_next_sequence();
+	int64_t sequence = python == STACK_EMPTY ? 0 : libtorch_next_sequence();
 
-	if (sequence > 0 && python != STACK_EMPTY)
+	if (sequence > 0)
 		file_node((struct node_id){ libtorch_thread(), sequence - 1 },
 			  stacks_mark(python, ORIGIN_INFERRED));
 }
@@ -510,14 +510,12 @@ void operators_watch_capture(void)
 {
 	int64_t now_ns = clock_monotonic_ns();
 	bool was_watching = pytorch.watching;
-	stack_id python;
 
 	if (atomic_exchange(&pytorch.captured_until_ns, now_ns + CAPTURE_PAUSE_NS) >= now_ns)
 		return;
 	operators_watch(true);
-	python = !was_watching && pytorch.watching ? python_stack() : STACK_EMPTY;
-	if (python != STACK_EMPTY)
-		file_unobserved_node(python);
+	if (!was_watching && pytorch.watching)
+		file_unobserved_node(python_stack());
 }
 
 const char *operators_take_note(void)

@@ -104,7 +104,6 @@ void term_slow_steps(struct term *p)
 	if (steps->teardown_ns >= NOTABLE_TEARDOWN_NS)
 		term_say(p->out, "",
 			 "The last %s were idle. The program exited with 0, so that is taken for "
-			 "its "
-			 "teardown, but it may have been a hang.",
+			 "its teardown, but it may have been a hang.",
 			 units_time(steps->teardown_ns).text);
 }

@@ -5,7 +5,6 @@
 #include "base/buf.h"
 #include "recording/records.h"
 
-#define BEFORE_FIELD "\x1e" /* no text of an origin holds it */
 #define LOCALS "<locals>."
 
 static const char *known(const char *text)
@@ -146,7 +145,7 @@ void call_site_pack(struct buf *out, const struct call_site *site)
 
 	buf_printf(out, "%u %d", site->marks, site->line);
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		buf_printf(out, BEFORE_FIELD "%s", *texts[i] ? *texts[i] : "");
+		buf_printf(out, ORIGIN_BEFORE_FIELD "%s", *texts[i] ? *texts[i] : "");
 }
 
 struct call_site call_site_unpack(struct buf *storage, const char *key)
@@ -160,12 +159,12 @@ struct call_site call_site_unpack(struct buf *storage, const char *key)
 	if (!*buf_text(storage))
 		return site;
 	rest = storage->at;
-	numbers = strsep(&rest, BEFORE_FIELD);
+	numbers = strsep(&rest, ORIGIN_BEFORE_FIELD);
 	if (!rest) /* a key of another kind, such as that of a row for the rest */
 		return (struct call_site){ .operator_name = numbers };
 	site.marks = (unsigned int)strtoul(numbers, &numbers, 10);
 	site.line = (int32_t)strtol(numbers, NULL, 10);
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		*texts[i] = known(strsep(&rest, BEFORE_FIELD));
+		*texts[i] = known(strsep(&rest, ORIGIN_BEFORE_FIELD));
 	return site;
 }

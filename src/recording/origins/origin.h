@@ -9,7 +9,7 @@
 #include "base/intern.h"
 
 #define ORIGIN_BEFORE_FRAME "\x1f" /* in the text, which begins with the marks */
-#define ORIGIN_BEFORE_FIELD "\x1e"
+#define ORIGIN_BEFORE_FIELD "\x1e" /* no frame's function, file or detail holds either */
 
 struct buf;
 

@@ -11,7 +11,7 @@
 #include "recording/origins/call_site.h"
 
 /* An origin's two separators, and what stands for each in `stack`. */
-#define SEPARATORS "\x1f\x1e"
+#define SEPARATORS ORIGIN_BEFORE_FRAME ORIGIN_BEFORE_FIELD
 #define STAND_INS ";|"
 #define ESCAPE '%'
 
