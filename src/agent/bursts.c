@@ -94,6 +94,7 @@ int64_t bursts_skew_ns(struct bursts *b, const struct drain *drain, int64_t stop
 void bursts_note_end(struct bursts *b, struct agent_stream *stream, int64_t end_ns, int64_t skew_ns)
 {
 	tracer_prefer(TRACER_AS_USUAL);
+	budget_settle(&b->budget, INT64_MAX);
 	b->record.end_ns = MAX(end_ns, b->record.start_ns);
 	b->record.skew_ns = b->outcome.skew_ns = skew_ns;
 	b->outcome.gpu_ns = b->record.end_ns - b->record.start_ns;

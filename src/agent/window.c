@@ -241,7 +241,7 @@ static void close_burst(struct window *w, int64_t end_ns, int64_t stopped_ns)
 		end_ns = record->start_ns;
 	if (!w->bursts.began_whole && busiest->first_start_ns > w->drain.first_start_ns)
 		record->start_ns = MAX(record->start_ns, busiest->first_start_ns);
-	end_ns = MIN(end_ns, MAX(stopped_ns, busiest->end_ns));
+	end_ns = MIN(end_ns, MAX(stopped_ns, busiest->latest_end_ns));
 	bursts_note_end(&w->bursts, w->stream, end_ns,
 			bursts_skew_ns(&w->bursts, &w->drain, stopped_ns, end_ns, now(w)));
 	w->earlier_launches += w->drain.launches;

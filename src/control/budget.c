@@ -31,9 +31,11 @@
 #define MOST_DOUBLINGS 20
 
 #define MOST_PROBES 16
+#define MOST_UNMETERED 65536
 
 void budget_init(struct budget *b, double slowdown)
 {
+	vec_free(&b->unmetered);
 	memset(b, 0, sizeof(*b));
 	b->slowdown = slowdown;
 	b->length_ns = BUDGET_SHORTEST_BURST_NS;
@@ -47,6 +49,39 @@ void budget_begin_burst(struct budget *b, bool traces_calls)
 	for (struct budget_name *name = b->names; name < b->names + BUDGET_NAMES; name++)
 		*name = (struct budget_name){ .hash = name->count ? name->hash : 0 };
 	b->meter = (struct overhead_meter){ .traces_calls = traces_calls };
+	vec_free(&b->unmetered);
+}
+
+static void meter_launch(struct budget *b, const struct budget_launch *l)
+{
+	struct shape_record shape = { .kind = l->kind,
+				      .target_memory = l->target_memory,
+				      .graph = l->graph };
+
+	overhead_add(&b->meter, &l->record, &shape, l->has_operator);
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+	const struct budget_launch *x = a, *y = b;
+
+	return COMPARE(x->record.start_ns, y->record.start_ns);
+}
+
+void budget_settle(struct budget *b, int64_t settled_ns)
+{
+	size_t kept = 0;
+
+	vec_sort(&b->unmetered, compare_starts);
+	vec_each (l, &b->unmetered) {
+		if (l->record.start_ns < settled_ns)
+			meter_launch(b, l);
+		else
+			b->unmetered.at[kept++] = *l;
+	}
+	b->unmetered.n = kept;
+	if (settled_ns == INT64_MAX)
+		vec_free(&b->unmetered);
 }
 
 void budget_add_launch(struct budget *b, const struct launch_record *launch,
@@ -54,8 +89,13 @@ void budget_add_launch(struct budget *b, const struct launch_record *launch,
 {
 	uint64_t checksum = frame_checksum(shape->name, strlen(shape->name));
 	uint32_t hash = (uint32_t)(checksum >> 32) | 1;
+	struct budget_launch l = { *launch, shape->kind, shape->target_memory, shape->graph,
+				   overhead_has_operator(shape) };
 
-	overhead_add(&b->meter, launch, shape, overhead_has_operator(shape));
+	if (b->unmetered.n == MOST_UNMETERED)
+		budget_settle(b, INT64_MAX);
+	if (vec_push(&b->unmetered, l) < 0)
+		meter_launch(b, &l);
 	for (uint64_t probe = 0; probe < MOST_PROBES; probe++) {
 		struct budget_name *name = &b->names[(checksum + probe) % BUDGET_NAMES];
 

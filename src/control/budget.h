@@ -15,6 +15,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/vec.h"
 #include "metrics/overhead.h"
 
 #define BUDGET_SHORTEST_BURST_NS (INT64_C(1) << 28) /* 0.27 s */
@@ -22,6 +23,13 @@
 #define BUDGET_SHORTEST_PERIOD_NS (INT64_C(1) << 31)
 #define BUDGET_NAMES 2048
 #define BUDGET_READINGS 3
+
+/* What the meter needs of a launch. */
+struct budget_launch {
+	struct launch_record record;
+	int64_t kind, target_memory, graph;
+	bool has_operator;
+};
 
 struct budget {
 	double slowdown; /* that the user allows, as a fraction */
@@ -32,6 +40,7 @@ struct budget {
 
 	/* Of the present burst. */
 	struct overhead_meter meter;
+	VEC(struct budget_launch) unmetered;
 	/* How often each kernel ran in it, and whether it did in the burst before. */
 	struct budget_name {
 		uint32_t hash; /* 0 in a free slot */
@@ -56,8 +65,15 @@ struct burst_outcome {
 
 void budget_init(struct budget *b, double slowdown);
 void budget_begin_burst(struct budget *b, bool traces_calls);
+
+/*
+ * Each thread's launches come in buffers of its own, so in their order of arrival another thread's
+ * work would look like idle time. They count towards the cost once they have been settled.
+ */
 void budget_add_launch(struct budget *b, const struct launch_record *launch,
 		       const struct shape_record *shape);
+/* No launch that is still to come starts before `settled_ns`. INT64_MAX also frees the memory. */
+void budget_settle(struct budget *b, int64_t settled_ns);
 
 /* It has its length, or has cost so much that it should end sooner. */
 bool budget_burst_is_over(const struct budget *b, int64_t elapsed_ns);

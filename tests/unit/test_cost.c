@@ -48,6 +48,7 @@ static void run_loop(struct budget *b, const struct loop *l, int64_t from_ns, in
 									  .graph = l->is_graph });
 		}
 	}
+	budget_settle(b, INT64_MAX);
 }
 
 static struct interval estimate(struct loop l)
@@ -156,6 +157,32 @@ static void the_budget_is_kept_and_used_whatever_tracing_costs(void **state)
 		assert_true(r.worst <= 0.01);
 		assert_true(r.cost_ns / r.elapsed_ns > 0.003);
 	}
+}
+
+/* As with PyTorch on an H200: the backward pass is in the buffers of another thread. */
+static void another_threads_launches_are_no_idle_time(void **state)
+{
+	const struct shape_record shape = { .kind = LAUNCH_KERNEL, .name = "k" };
+	const int64_t kernel_ns = 40000, pass = 500, rounds = 3, in_round = 4 * pass;
+	static struct budget b;
+
+	(void)state;
+	budget_init(&b, 0.01);
+	for (int64_t round = 0; round <= rounds; round++) {
+		for (int64_t i = 0; i < rounds * in_round; i++) {
+			struct launch_record launch = { .start_ns = EPOCH_NS + i * kernel_ns,
+							.end_ns = EPOCH_NS + (i + 1) * kernel_ns };
+
+			/* The backward passes come a round late. */
+			if (i / in_round + i / pass % 2 == round)
+				budget_add_launch(&b, &launch, &shape);
+		}
+		budget_settle(&b, EPOCH_NS + round * in_round * kernel_ns);
+		assert_int_equal(b.meter.launches, round * in_round);
+	}
+	budget_settle(&b, INT64_MAX);
+	assert_true(overhead_of(&b.meter).idle_ns.high == 0);
+	assert_false(budget_wants_detach(&b, b.meter.elapsed_ns));
 }
 
 static void switching_is_paid_for(void **state)
@@ -471,6 +498,7 @@ int main(void)
 		cmocka_unit_test(a_costly_pause_does_not_put_off_the_burst_that_can_detach),
 		cmocka_unit_test(few_bursts_come_before_they_are_paid_for),
 		cmocka_unit_test(the_budget_is_kept_and_used_whatever_tracing_costs),
+		cmocka_unit_test(another_threads_launches_are_no_idle_time),
 		cmocka_unit_test(switching_is_paid_for),
 		cmocka_unit_test(an_odd_reading_neither_ends_the_bursts_nor_pays_for_them),
 		cmocka_unit_test(bursts_grow_to_hold_whole_steps),

@@ -146,6 +146,7 @@ static void take_launch(struct round *round, struct activity *record)
 	drain->progress_ns = round->now_ns;
 	drain->last[slot].stream = record->shape.stream;
 	drain->last[slot].end_ns = launch->end_ns;
+	drain->last[slot].latest_end_ns = MAX(drain->last[slot].latest_end_ns, launch->end_ns);
 	if (!round->named)
 		drain->running[0] = '\0';
 	if (round->buffer->serial <= drain->abandoned || !is_in_window(drain, record))
@@ -162,7 +163,7 @@ static void take_launch(struct round *round, struct activity *record)
 	if (drain->launches++ == 0 || launch->start_ns < drain->first_start_ns)
 		drain->first_start_ns = launch->start_ns;
 	drain->last_end_ns = MAX(drain->last_end_ns, launch->end_ns);
-	if (!drain->last[slot].busy_ns)
+	if (!drain->last[slot].busy_ns || launch->start_ns < drain->last[slot].first_start_ns)
 		drain->last[slot].first_start_ns = launch->start_ns;
 	drain->last[slot].busy_ns += launch->end_ns - launch->start_ns;
 	if (drain->budget)
@@ -320,6 +321,8 @@ static bool collect_once(struct drain *drain, struct agent_stream *stream, enum 
 				  "launches came faster than they could be recorded");
 	check_takeover(&round, looked);
 	stream->settled_ns = MAX(stream->settled_ns, round.settled_ns - SETTLE_MARGIN_NS);
+	if (drain->budget)
+		budget_settle(drain->budget, round.settled_ns);
 	drain->collected_ns = round.now_ns;
 	drain->pending_elsewhere = round.pending_elsewhere > 0;
 	return must_force(&round, oldest_ns);
@@ -347,7 +350,7 @@ int64_t drain_first_stream_end_ns(const struct drain *drain)
 
 	for (const struct drain_stream *s = drain->last; s < drain->last + DRAIN_STREAMS; s++)
 		if (s->busy_ns > 0)
-			end_ns = MIN(end_ns, s->end_ns);
+			end_ns = MIN(end_ns, s->latest_end_ns);
 	return end_ns;
 }
 
