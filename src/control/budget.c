@@ -56,7 +56,10 @@ static void meter_launch(struct budget *b, const struct budget_launch *l)
 {
 	struct shape_record shape = { .kind = l->kind,
 				      .target_memory = l->target_memory,
-				      .graph = l->graph };
+				      .graph = l->graph,
+				      .grid_x = l->blocks,
+				      .grid_y = 1,
+				      .grid_z = 1 };
 
 	overhead_add(&b->meter, &l->record, &shape, l->has_operator);
 }
@@ -89,8 +92,10 @@ void budget_add_launch(struct budget *b, const struct launch_record *launch,
 {
 	uint64_t checksum = frame_checksum(shape->name, strlen(shape->name));
 	uint32_t hash = (uint32_t)(checksum >> 32) | 1;
-	struct budget_launch l = { *launch, shape->kind, shape->target_memory, shape->graph,
-				   overhead_has_operator(shape) };
+	struct budget_launch l = {
+		*launch,      shape->kind,	   shape->target_memory,
+		shape->graph, shape_blocks(shape), overhead_has_operator(shape)
+	};
 
 	if (b->unmetered.n == MOST_UNMETERED)
 		budget_settle(b, INT64_MAX);

@@ -27,7 +27,7 @@
 /* What the meter needs of a launch. */
 struct budget_launch {
 	struct launch_record record;
-	int64_t kind, target_memory, graph;
+	int64_t kind, target_memory, graph, blocks;
 	bool has_operator;
 };
 

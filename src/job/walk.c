@@ -69,18 +69,6 @@ struct walk {
 	int64_t damaged_chunks;
 };
 
-int64_t shape_blocks(const struct shape_record *shape)
-{
-	int64_t blocks;
-
-	if (shape->grid_x <= 0)
-		return 0;
-	if (__builtin_mul_overflow(shape->grid_x, MAX(shape->grid_y, 1), &blocks) ||
-	    __builtin_mul_overflow(blocks, MAX(shape->grid_z, 1), &blocks))
-		return INT64_MAX;
-	return blocks;
-}
-
 static bool process_uses(const struct job *job, int process, int gpu)
 {
 	vec_each (used, &job->processes.at[process].gpus)

@@ -36,6 +36,3 @@ struct walk_item {
 		const struct paging_record *paging;
 	};
 };
-
-/* grid_x * grid_y * grid_z, which stops at INT64_MAX; 0 for copies and memsets. */
-int64_t shape_blocks(const struct shape_record *shape);

@@ -34,6 +34,9 @@ static const struct launch_cost {
 	.calls = { 0, 2000, 3000 },
 };
 
+/* More on the GPU for each block of a kernel. A kernel of long blocks can hide it. */
+static const double block_ns[OVERHEAD_BOUNDS] = { 0, 0.04, 0.06 };
+
 bool overhead_has_operator(const struct shape_record *shape)
 {
 	const char mark[] = { ORIGIN_BEFORE_FRAME[0], ORIGIN_OPERATOR, '\0' };
@@ -86,6 +89,7 @@ void overhead_add(struct overhead_meter *m, const struct launch_record *launch,
 {
 	bool is_node = shape->graph && shape->kind != LAUNCH_GRAPH;
 	const struct launch_cost *cost = is_node ? &node_cost : &stream_cost;
+	double blocks = (double)shape_blocks(shape);
 	int64_t room_ns;
 
 	if (!m->busy_until_ns)
@@ -97,7 +101,7 @@ void overhead_add(struct overhead_meter *m, const struct launch_record *launch,
 		charge(&m->tracing[bound], cost->host[bound] + has_operator * cost->origin[bound] +
 						   m->traces_calls * cost->calls[bound]);
 		charge(&m->resident[bound], cost->resident[bound]);
-		m->device_ns[bound] += cost->device[bound];
+		m->device_ns[bound] += cost->device[bound] + blocks * block_ns[bound];
 	}
 	if (room_ns > 0) {
 		m->busy_from_ns = launch->start_ns;

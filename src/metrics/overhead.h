@@ -1,11 +1,12 @@
 /*
  * overhead.h: estimates from one process's launches on one GPU how much time tracing added.
  *
- * Tracing adds a little to each launch on the GPU, which always counts, and more to each launch
- * call on the host, which counts only where the GPU then waits for the host. So the host's part is
- * taken out of the idle gaps, and never exceeds them. A gap holds the cost of the call that ends
- * it. It may also hold that of earlier calls, unless the host has waited for the GPU since, which
- * launches do not show: the low bound leaves those calls out, and the high one takes them all.
+ * Tracing adds a little to each launch and block on the GPU, which always counts, and more to each
+ * launch call on the host, which counts only where the GPU then waits for the host. So the host's
+ * part is taken out of the idle gaps, and never exceeds them. A gap holds the cost of the call that
+ * ends it. It may also hold that of earlier calls, unless the host has waited for the GPU since,
+ * which launches do not show: the low bound leaves those calls out, and the high one takes them
+ * all.
  */
 #pragma once
 #include <stdbool.h>

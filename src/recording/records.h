@@ -8,6 +8,8 @@
 #pragma once
 #include <stdint.h>
 
+#include "base/macros.h"
+
 /* Every time in a file lies within 0..RECORD_MAX_TIME_NS, so sums of two cannot overflow. */
 #define RECORD_MAX_TIME_NS (INT64_MAX / 2)
 #define RECORD_MAX_NAME_BYTES (1 << 20)
@@ -189,6 +191,19 @@ struct shape_record {
 	const char *range;  /* NVTX ranges open at the launch call, outermost first */
 	const char *origin; /* the stack of the launch call; see origin.h */
 };
+
+/* grid_x * grid_y * grid_z, which stops at INT64_MAX; 0 for copies and memsets. */
+static inline int64_t shape_blocks(const struct shape_record *shape)
+{
+	int64_t blocks;
+
+	if (shape->grid_x <= 0)
+		return 0;
+	if (__builtin_mul_overflow(shape->grid_x, MAX(shape->grid_y, 1), &blocks) ||
+	    __builtin_mul_overflow(blocks, MAX(shape->grid_z, 1), &blocks))
+		return INT64_MAX;
+	return blocks;
+}
 
 #define RANGE_SEPARATOR '\x1f' /* between the names in shape_record.range */
 

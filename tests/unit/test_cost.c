@@ -90,6 +90,28 @@ static void the_estimate_holds_what_real_programs_paid(void **state)
 	}
 }
 
+/* A sparse solver on an H200: its 7.2 million blocks kept the SMs active for 0.26 ms more. */
+static void tracing_costs_the_gpu_for_each_block(void **state)
+{
+	const struct shape_record shape = {
+		.kind = LAUNCH_KERNEL, .name = "axpy", .grid_x = 41594, .grid_y = 2, .grid_z = 1
+	};
+	static struct budget b;
+	struct overhead o;
+
+	(void)state;
+	budget_init(&b, 0.01);
+	for (int64_t i = 1; i <= 87; i++)
+		budget_add_launch(&b,
+				  &(struct launch_record){ .start_ns = i * 113000,
+							   .end_ns = (i + 1) * 113000 },
+				  &shape);
+	budget_settle(&b, INT64_MAX);
+	o = overhead_of(&b.meter);
+	assert_in_range(llround(o.added_ns.value), 260000, 340000);
+	assert_true(o.idle_ns.high == 0);
+}
+
 static void a_gpu_with_work_queued_hides_the_hosts_cost(void **state)
 {
 	struct interval queued = estimate((struct loop){ 100, 10, 100000, 1000, 0, false });
@@ -494,6 +516,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_estimate_holds_what_real_programs_paid),
+		cmocka_unit_test(tracing_costs_the_gpu_for_each_block),
 		cmocka_unit_test(a_gpu_with_work_queued_hides_the_hosts_cost),
 		cmocka_unit_test(a_costly_pause_does_not_put_off_the_burst_that_can_detach),
 		cmocka_unit_test(few_bursts_come_before_they_are_paid_for),
