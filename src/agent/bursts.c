@@ -104,21 +104,23 @@ void bursts_note_end(struct bursts *b, struct agent_stream *stream, int64_t end_
 
 static void warn_if_too_small(struct bursts *b)
 {
-	double resident =
-		budget_resident_slowdown(&b->budget, b->outcome.end_ns - b->outcome.start_ns);
+	int64_t elapsed_ns = b->outcome.end_ns - b->outcome.start_ns;
+	struct interval resident = budget_resident_slowdown(&b->budget, elapsed_ns);
+	double of_bursts = b->budget.slowdown / 4;
 	char text[400];
 
-	if (b->said_too_small || b->outcome.detached || resident < b->budget.slowdown ||
-	    !budget_saw_whole_steps(&b->budget))
+	if (b->said_too_small || b->outcome.detached ||
+	    !budget_is_in_doubt(&b->budget, elapsed_ns) || !budget_saw_whole_steps(&b->budget))
 		return;
 	b->said_too_small = true;
 	snprintf(text, sizeof(text),
 		 "the budget of %g%% %s be kept at the program's present rate of launches: CUPTI "
-		 "has to stay attached between bursts, and the slowdown is an estimated %.2g%%; "
-		 "--counters-only costs nothing",
+		 "has to stay attached between bursts, and the slowdown is an estimated %.2g%%, "
+		 "and up to %.2g%%; --counters-only costs nothing",
 		 100 * b->budget.slowdown,
-		 resident > ESTIMATE_ERROR * b->budget.slowdown ? "cannot" : "may not",
-		 MIN(100 * (resident + b->budget.slowdown / 4), 99));
+		 resident.value > ESTIMATE_ERROR * b->budget.slowdown ? "cannot" : "may not",
+		 MIN(100 * (resident.value + of_bursts), 99),
+		 MIN(100 * (resident.high + of_bursts), 99));
 	supervisor_link_say(MESSAGE_NOTICE, 0, text);
 }
 

@@ -23,6 +23,8 @@
 #define LEAST_SHARE 0.25
 /* Start-up launches slowly. If CUPTI's staying takes this share even then, it will take more. */
 #define DEAR_STAYING_SHARE 0.25
+/* A slow host pays most of the high estimate of staying, and a fast one next to none of it. */
+#define DOUBTFUL_BUDGETS 4
 #define MOST_EARLY_BURSTS 3
 #define LONGEST_PERIOD_NS (INT64_C(1) << 52)
 
@@ -138,7 +140,7 @@ static double left_for_bursts(const struct budget *b, double resident)
  */
 bool budget_saw_whole_steps(const struct budget *b)
 {
-	return owes_long(b, left_for_bursts(b, budget_resident_slowdown(b, 0)))
+	return owes_long(b, left_for_bursts(b, budget_resident_slowdown(b, 0).value))
 		       ? kernels_repeat(b, FEWEST_DEAR_STEPS, false)
 		       : kernels_repeat(b, FEWEST_STEPS, true);
 }
@@ -149,19 +151,30 @@ bool budget_burst_is_over(const struct budget *b, int64_t elapsed_ns)
 	       (elapsed_ns >= BUDGET_SHORTEST_BURST_NS && owes_long(b, b->slowdown));
 }
 
-double budget_resident_slowdown(const struct budget *b, int64_t elapsed_ns)
+struct interval budget_resident_slowdown(const struct budget *b, int64_t elapsed_ns)
 {
 	struct overhead o = overhead_of(&b->meter);
 	double plain_ns = (double)MAX(elapsed_ns, b->meter.elapsed_ns) - o.added_ns.value;
 
-	return plain_ns > 0 ? o.resident_ns.value / plain_ns : 0;
+	if (plain_ns <= 0)
+		return (struct interval){ 0 };
+	return (struct interval){ o.resident_ns.value / plain_ns, o.resident_ns.low / plain_ns,
+				  o.resident_ns.high / plain_ns };
+}
+
+bool budget_is_in_doubt(const struct budget *b, int64_t elapsed_ns)
+{
+	struct interval resident = budget_resident_slowdown(b, elapsed_ns);
+
+	return resident.value >= b->slowdown || resident.high >= DOUBTFUL_BUDGETS * b->slowdown;
 }
 
 /* Only whole steps show whether the program does anything that bars attaching again. */
 bool budget_wants_detach(const struct budget *b, int64_t elapsed_ns)
 {
 	return budget_saw_whole_steps(b) &&
-	       budget_resident_slowdown(b, elapsed_ns) > b->slowdown / 2;
+	       (budget_resident_slowdown(b, elapsed_ns).value > b->slowdown / 2 ||
+		budget_is_in_doubt(b, elapsed_ns));
 }
 
 /*
@@ -206,7 +219,7 @@ void budget_end_burst(struct budget *b, const struct burst_outcome *o)
 {
 	int64_t elapsed_ns = MAX(o->end_ns - o->start_ns, 1), length_ns = b->length_ns;
 	int64_t slowed_ns = MIN(MAX(elapsed_ns, o->gpu_ns), length_ns + LONGEST_OVERRUN_NS);
-	double resident = o->detached ? 0 : budget_resident_slowdown(b, elapsed_ns);
+	double resident = o->detached ? 0 : budget_resident_slowdown(b, elapsed_ns).value;
 	double allowed = left_for_bursts(b, resident) / (1 + b->slowdown);
 	double loss = measured_loss(b, o);
 	double estimated_ns = overhead_of(&b->meter).added_ns.high;

@@ -82,7 +82,9 @@ bool budget_burst_is_over(const struct budget *b, int64_t elapsed_ns);
 bool budget_saw_whole_steps(const struct budget *b);
 
 /* The slowdown from CUPTI's staying attached, going by the present burst. */
-double budget_resident_slowdown(const struct budget *b, int64_t elapsed_ns);
+struct interval budget_resident_slowdown(const struct budget *b, int64_t elapsed_ns);
+/* That alone is likely to exceed the budget, or could do so by far. */
+bool budget_is_in_doubt(const struct budget *b, int64_t elapsed_ns);
 bool budget_wants_detach(const struct budget *b, int64_t elapsed_ns);
 
 void budget_end_burst(struct budget *b, const struct burst_outcome *outcome);

@@ -245,6 +245,47 @@ static void an_odd_reading_neither_ends_the_bursts_nor_pays_for_them(void **stat
 	assert_int_equal(debt_ns(NS_PER_S / 4, 1000), debt_ns(NS_PER_S / 4, 1));
 }
 
+/* The pause before it may be of start-up, but waiting for a better one overspends the budget. */
+static void the_first_burst_of_whole_steps_pays_for_its_pace(void **state)
+{
+	const struct loop start_up = { 44, 44, 6000, 12000000, 0, false };
+	const struct loop steps = { 211, 40, 49000, 100, 1300000, true };
+	struct burst_outcome o = { .start_ns = EPOCH_NS, .end_ns = EPOCH_NS + NS_PER_S / 2 };
+	static struct budget b;
+
+	(void)state;
+	budget_init(&b, 0.01);
+	run_loop(&b, &start_up, 0, step_of(&start_up));
+	budget_end_burst(&b, &o);
+	budget_begin_burst(&b, false);
+	run_loop(&b, &steps, 0, NS_PER_S);
+	assert_true(budget_saw_whole_steps(&b));
+	o = (struct burst_outcome){ .start_ns = EPOCH_NS + 2 * NS_PER_S,
+				    .end_ns = EPOCH_NS + 3 * NS_PER_S,
+				    .calls = 86,
+				    .gpu_ns = NS_PER_S,
+				    .untraced_rate = 2 * 86e-9 };
+	budget_end_burst(&b, &o);
+	assert_true(budget_next_burst_ns(&b, o.end_ns, false) > o.start_ns + 50 * NS_PER_S);
+}
+
+/* On a slow host a vision transformer paid 3% between bursts, where 0.4% was thought likely. */
+static void a_far_higher_bound_puts_the_budget_in_doubt(void **state)
+{
+	const struct loop slow_host = { 934, 40, 57000, 1000, 6000000, false };
+	const struct loop fast_host = { 934, 40, 52000, 1000, 700000, false };
+	static struct budget b;
+
+	(void)state;
+	budget_init(&b, 0.01);
+	run_loop(&b, &slow_host, 0, NS_PER_S / 2);
+	assert_true(budget_resident_slowdown(&b, 0).value < 0.005);
+	assert_true(budget_is_in_doubt(&b, 0) && budget_wants_detach(&b, 0));
+	budget_init(&b, 0.01);
+	run_loop(&b, &fast_host, 0, NS_PER_S / 2);
+	assert_false(budget_is_in_doubt(&b, 0) || budget_wants_detach(&b, 0));
+}
+
 static void bursts_grow_to_hold_whole_steps(void **state)
 {
 	struct loop slow = { 600, 30, 5000000, 1000, 0, false };
@@ -524,6 +565,8 @@ int main(void)
 		cmocka_unit_test(another_threads_launches_are_no_idle_time),
 		cmocka_unit_test(switching_is_paid_for),
 		cmocka_unit_test(an_odd_reading_neither_ends_the_bursts_nor_pays_for_them),
+		cmocka_unit_test(the_first_burst_of_whole_steps_pays_for_its_pace),
+		cmocka_unit_test(a_far_higher_bound_puts_the_budget_in_doubt),
 		cmocka_unit_test(bursts_grow_to_hold_whole_steps),
 		cmocka_unit_test(bursts_stay_twice_as_long_as_the_skew_of_their_streams),
 		cmocka_unit_test(a_skewed_burst_does_not_put_off_the_longer_one),
