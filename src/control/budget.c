@@ -54,21 +54,9 @@ void budget_begin_burst(struct budget *b, bool traces_calls)
 	vec_free(&b->unmetered);
 }
 
-static void meter_launch(struct budget *b, const struct budget_launch *l)
-{
-	struct shape_record shape = { .kind = l->kind,
-				      .target_memory = l->target_memory,
-				      .graph = l->graph,
-				      .grid_x = l->blocks,
-				      .grid_y = 1,
-				      .grid_z = 1 };
-
-	overhead_add(&b->meter, &l->record, &shape, l->has_operator);
-}
-
 static int compare_starts(const void *a, const void *b)
 {
-	const struct budget_launch *x = a, *y = b;
+	const struct overhead_launch *x = a, *y = b;
 
 	return COMPARE(x->record.start_ns, y->record.start_ns);
 }
@@ -80,7 +68,7 @@ void budget_settle(struct budget *b, int64_t settled_ns)
 	vec_sort(&b->unmetered, compare_starts);
 	vec_each (l, &b->unmetered) {
 		if (l->record.start_ns < settled_ns)
-			meter_launch(b, l);
+			overhead_add(&b->meter, l);
 		else
 			b->unmetered.at[kept++] = *l;
 	}
@@ -94,15 +82,12 @@ void budget_add_launch(struct budget *b, const struct launch_record *launch,
 {
 	uint64_t checksum = frame_checksum(shape->name, strlen(shape->name));
 	uint32_t hash = (uint32_t)(checksum >> 32) | 1;
-	struct budget_launch l = {
-		*launch,      shape->kind,	   shape->target_memory,
-		shape->graph, shape_blocks(shape), overhead_has_operator(shape)
-	};
+	struct overhead_launch l = overhead_launch_of(launch, shape, overhead_has_operator(shape));
 
 	if (b->unmetered.n == MOST_UNMETERED)
 		budget_settle(b, INT64_MAX);
 	if (vec_push(&b->unmetered, l) < 0)
-		meter_launch(b, &l);
+		overhead_add(&b->meter, &l);
 	for (uint64_t probe = 0; probe < MOST_PROBES; probe++) {
 		struct budget_name *name = &b->names[(checksum + probe) % BUDGET_NAMES];
 

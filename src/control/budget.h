@@ -24,13 +24,6 @@
 #define BUDGET_NAMES 2048
 #define BUDGET_READINGS 3
 
-/* What the meter needs of a launch. */
-struct budget_launch {
-	struct launch_record record;
-	int64_t kind, target_memory, graph, blocks;
-	bool has_operator;
-};
-
 struct budget {
 	double slowdown; /* that the user allows, as a fraction */
 	int64_t length_ns, period_ns;
@@ -40,7 +33,7 @@ struct budget {
 
 	/* Of the present burst. */
 	struct overhead_meter meter;
-	VEC(struct budget_launch) unmetered;
+	VEC(struct overhead_launch) unmetered;
 	/* How often each kernel ran in it, and whether it did in the burst before. */
 	struct budget_name {
 		uint32_t hash; /* 0 in a free slot */

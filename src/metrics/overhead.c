@@ -45,17 +45,16 @@ bool overhead_has_operator(const struct shape_record *shape)
 }
 
 /* The host has launched all nodes of a replay before the first one starts. */
-static bool continues_replay(struct overhead_meter *m, const struct launch_record *launch,
-			     const struct shape_record *shape)
+static bool continues_replay(struct overhead_meter *m, const struct overhead_launch *l)
 {
-	if (!shape->graph || shape->kind == LAUNCH_GRAPH)
+	if (!l->graph || l->kind == LAUNCH_GRAPH)
 		return false;
-	if (shape->graph == m->graph && launch->correlation == m->correlation &&
-	    (launch->correlation || launch->graph_node != m->first_node))
+	if (l->graph == m->graph && l->record.correlation == m->correlation &&
+	    (l->record.correlation || l->record.graph_node != m->first_node))
 		return true;
-	m->graph = shape->graph;
-	m->correlation = launch->correlation;
-	m->first_node = launch->graph_node;
+	m->graph = l->graph;
+	m->correlation = l->record.correlation;
+	m->first_node = l->record.graph_node;
 	return false;
 }
 
@@ -84,35 +83,34 @@ static void charge(struct overhead_account *account, double cost_ns)
 	account->pending_ns = due_ns - shown_ns;
 }
 
-void overhead_add(struct overhead_meter *m, const struct launch_record *launch,
-		  const struct shape_record *shape, bool has_operator)
+void overhead_add(struct overhead_meter *m, const struct overhead_launch *l)
 {
-	bool is_node = shape->graph && shape->kind != LAUNCH_GRAPH;
+	bool is_node = l->graph && l->kind != LAUNCH_GRAPH;
 	const struct launch_cost *cost = is_node ? &node_cost : &stream_cost;
-	double blocks = (double)shape_blocks(shape);
 	int64_t room_ns;
 
 	if (!m->busy_until_ns)
-		m->busy_from_ns = m->busy_until_ns = launch->start_ns;
-	room_ns = MAX(launch->start_ns - m->busy_until_ns - QUEUED_GAP_NS, 0);
-	if (!continues_replay(m, launch, shape))
+		m->busy_from_ns = m->busy_until_ns = l->record.start_ns;
+	room_ns = MAX(l->record.start_ns - m->busy_until_ns - QUEUED_GAP_NS, 0);
+	if (!continues_replay(m, l))
 		begin_call(m, (double)room_ns);
 	for (int bound = 0; bound < OVERHEAD_BOUNDS; bound++) {
-		charge(&m->tracing[bound], cost->host[bound] + has_operator * cost->origin[bound] +
+		charge(&m->tracing[bound], cost->host[bound] +
+						   l->has_operator * cost->origin[bound] +
 						   m->traces_calls * cost->calls[bound]);
 		charge(&m->resident[bound], cost->resident[bound]);
-		m->device_ns[bound] += cost->device[bound] + blocks * block_ns[bound];
+		m->device_ns[bound] += cost->device[bound] + (double)l->blocks * block_ns[bound];
 	}
 	if (room_ns > 0) {
-		m->busy_from_ns = launch->start_ns;
+		m->busy_from_ns = l->record.start_ns;
 		m->busy_launches = 0;
 	}
 	m->launches++;
 	m->busy_launches++;
-	m->elapsed_ns += MAX(launch->end_ns - m->busy_until_ns, 0);
-	m->busy_until_ns = MAX(m->busy_until_ns, launch->end_ns);
+	m->elapsed_ns += MAX(l->record.end_ns - m->busy_until_ns, 0);
+	m->busy_until_ns = MAX(m->busy_until_ns, l->record.end_ns);
 	m->host_has_waited =
-		!is_node && shape->kind == LAUNCH_MEMCPY && shape->target_memory == MEMORY_PAGEABLE;
+		!is_node && l->kind == LAUNCH_MEMCPY && l->target_memory == MEMORY_PAGEABLE;
 }
 
 void overhead_pause(struct overhead_meter *m)

@@ -56,8 +56,26 @@ struct overhead {
 /* Whether PyTorch's observer ran for the launch, which makes its origin dearer. */
 bool overhead_has_operator(const struct shape_record *shape);
 
+/* What the meter needs of a launch. It holds no pointer, so it outlasts the shape's strings. */
+struct overhead_launch {
+	struct launch_record record;
+	int64_t kind, target_memory, graph, blocks;
+	bool has_operator;
+};
+
+static inline struct overhead_launch overhead_launch_of(const struct launch_record *launch,
+							const struct shape_record *shape,
+							bool has_operator)
+{
+	return (struct overhead_launch){ .record = *launch,
+					 .kind = shape->kind,
+					 .target_memory = shape->target_memory,
+					 .graph = shape->graph,
+					 .blocks = shape_blocks(shape),
+					 .has_operator = has_operator };
+}
+
 /* In order of start, or nearly so. */
-void overhead_add(struct overhead_meter *m, const struct launch_record *launch,
-		  const struct shape_record *shape, bool has_operator);
+void overhead_add(struct overhead_meter *m, const struct overhead_launch *l);
 void overhead_pause(struct overhead_meter *m); /* the time until the next launch is no gap */
 struct overhead overhead_of(const struct overhead_meter *m);

@@ -51,6 +51,14 @@ static void run_loop(struct budget *b, const struct loop *l, int64_t from_ns, in
 	budget_settle(b, INT64_MAX);
 }
 
+static void run_first_burst(struct budget *b, const struct loop *l, int64_t work_ns,
+			    const struct burst_outcome *o)
+{
+	budget_init(b, 0.01);
+	run_loop(b, l, 0, work_ns);
+	budget_end_burst(b, o);
+}
+
 static struct interval estimate(struct loop l)
 {
 	static struct budget b;
@@ -254,9 +262,7 @@ static void the_first_burst_of_whole_steps_pays_for_its_pace(void **state)
 	static struct budget b;
 
 	(void)state;
-	budget_init(&b, 0.01);
-	run_loop(&b, &start_up, 0, step_of(&start_up));
-	budget_end_burst(&b, &o);
+	run_first_burst(&b, &start_up, step_of(&start_up), &o);
 	budget_begin_burst(&b, false);
 	run_loop(&b, &steps, 0, NS_PER_S);
 	assert_true(budget_saw_whole_steps(&b));
@@ -374,9 +380,8 @@ static void start_ups_kernels_put_off_neither_the_detach_nor_the_warning(void **
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(loops); i++) {
-		budget_init(&b, 0.01);
-		run_loop(&b, &start_up, 0, NS_PER_S / 2);
-		budget_end_burst(&b, &(struct burst_outcome){ .end_ns = NS_PER_S / 2 });
+		run_first_burst(&b, &start_up, NS_PER_S / 2,
+				&(struct burst_outcome){ .end_ns = NS_PER_S / 2 });
 		budget_begin_burst(&b, false);
 		run_loop(&b, &loops[i], 0, NS_PER_S / 20);
 		assert_false(budget_saw_whole_steps(&b));
@@ -396,9 +401,7 @@ static void a_costly_pause_does_not_put_off_the_burst_that_can_detach(void **sta
 	static struct budget b;
 
 	(void)state;
-	budget_init(&b, 0.01);
-	run_loop(&b, &start_up, 0, step_of(&start_up));
-	budget_end_burst(&b, &o);
+	run_first_burst(&b, &start_up, step_of(&start_up), &o);
 	assert_false(b.awaits_steps);
 	budget_begin_burst(&b, false);
 	run_loop(&b, &first_step, 0, step_of(&first_step));

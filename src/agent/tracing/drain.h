@@ -51,8 +51,7 @@ struct drain {
 	/* The last end seen on each stream; streams that share a slot forget each other's. */
 	struct drain_stream {
 		int64_t stream, end_ns;
-		int64_t latest_end_ns; /* threads that share a stream are read one after the other
-					*/
+		int64_t latest_end_ns; /* over all threads, whose buffers are read in turn */
 		int64_t first_start_ns, busy_ns; /* of the launches that were taken */
 	} last[DRAIN_STREAMS];
 };

@@ -101,6 +101,7 @@ static int meter_launches(struct overhead_meter *meter, const struct job *job,
 	while (rc >= 0 && meter->launches < MOST_LAUNCHES &&
 	       (rc = launch_reader_next(reader, &item, err)) > 0) {
 		int follows_untraced = launch_reader_follows_untraced(reader);
+		struct overhead_launch launch;
 
 		if (follows_untraced < 0)
 			rc = error_no_memory(err);
@@ -108,7 +109,8 @@ static int meter_launches(struct overhead_meter *meter, const struct job *job,
 			overhead_pause(meter);
 		if (*item->memo < 0)
 			*item->memo = overhead_has_operator(item->shape);
-		overhead_add(meter, item->launch, item->shape, *item->memo);
+		launch = overhead_launch_of(item->launch, item->shape, *item->memo);
+		overhead_add(meter, &launch);
 	}
 	launch_reader_close(reader);
 	return MIN(rc, 0);
