@@ -139,12 +139,14 @@ bool budget_burst_is_over(const struct budget *b, int64_t elapsed_ns)
 struct interval budget_resident_slowdown(const struct budget *b, int64_t elapsed_ns)
 {
 	struct overhead o = overhead_of(&b->meter);
-	double plain_ns = (double)MAX(elapsed_ns, b->meter.elapsed_ns) - o.added_ns.value;
+	double traced_ns = (double)MAX(elapsed_ns, b->meter.elapsed_ns);
 
-	if (plain_ns <= 0)
+	if (traced_ns <= o.added_ns.value)
 		return (struct interval){ 0 };
-	return (struct interval){ o.resident_ns.value / plain_ns, o.resident_ns.low / plain_ns,
-				  o.resident_ns.high / plain_ns };
+	/* The more tracing costs on this host, the less of the time is the program's own. */
+	return (struct interval){ o.resident_ns.value / (traced_ns - o.added_ns.value),
+				  o.resident_ns.low / (traced_ns - o.added_ns.low),
+				  o.resident_ns.high / MAX(traced_ns - o.added_ns.high, 1) };
 }
 
 bool budget_is_in_doubt(const struct budget *b, int64_t elapsed_ns)

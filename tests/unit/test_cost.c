@@ -292,6 +292,20 @@ static void a_far_higher_bound_puts_the_budget_in_doubt(void **state)
 	assert_false(budget_is_in_doubt(&b, 0) || budget_wants_detach(&b, 0));
 }
 
+/* On an H200 a decoding step took 1.99 ms in a burst, and was 9.2% slower between bursts. */
+static void the_bounds_between_bursts_hold_what_a_slow_host_paid(void **state)
+{
+	const struct loop waiting = { 245, 20, 5440, 100, 633000, true };
+	static struct budget b;
+	struct interval s;
+
+	(void)state;
+	budget_init(&b, 0.01);
+	run_loop(&b, &waiting, 0, NS_PER_S / 2);
+	s = budget_resident_slowdown(&b, 0);
+	assert_true(s.low < s.value && s.value < 0.092 && 0.092 < s.high && s.high < 0.11);
+}
+
 static void bursts_grow_to_hold_whole_steps(void **state)
 {
 	struct loop slow = { 600, 30, 5000000, 1000, 0, false };
@@ -570,6 +584,7 @@ int main(void)
 		cmocka_unit_test(an_odd_reading_neither_ends_the_bursts_nor_pays_for_them),
 		cmocka_unit_test(the_first_burst_of_whole_steps_pays_for_its_pace),
 		cmocka_unit_test(a_far_higher_bound_puts_the_budget_in_doubt),
+		cmocka_unit_test(the_bounds_between_bursts_hold_what_a_slow_host_paid),
 		cmocka_unit_test(bursts_grow_to_hold_whole_steps),
 		cmocka_unit_test(bursts_stay_twice_as_long_as_the_skew_of_their_streams),
 		cmocka_unit_test(a_skewed_burst_does_not_put_off_the_longer_one),
