@@ -115,12 +115,11 @@ static void warn_if_too_small(struct bursts *b)
 	b->said_too_small = true;
 	snprintf(text, sizeof(text),
 		 "the budget of %g%% %s be kept at the program's present rate of launches: CUPTI "
-		 "has to stay attached between bursts, and the slowdown is an estimated %.2g%%, "
-		 "and up to %.2g%%; --counters-only costs nothing",
+		 "has to stay attached between bursts, and the slowdown is an estimated %.3g%%, "
+		 "and up to %.3g%%; --counters-only costs nothing",
 		 100 * b->budget.slowdown,
 		 resident.value > ESTIMATE_ERROR * b->budget.slowdown ? "cannot" : "may not",
-		 MIN(100 * (resident.value + of_bursts), 99),
-		 MIN(100 * (resident.high + of_bursts), 99));
+		 100 * (resident.value + of_bursts), 100 * (resident.high + of_bursts));
 	supervisor_link_say(MESSAGE_NOTICE, 0, text);
 }
 
