@@ -146,7 +146,7 @@ struct interval budget_resident_slowdown(const struct budget *b, int64_t elapsed
 	/* The more tracing costs on this host, the less of the time is the program's own. */
 	return (struct interval){ o.resident_ns.value / (traced_ns - o.added_ns.value),
 				  o.resident_ns.low / (traced_ns - o.added_ns.low),
-				  o.resident_ns.high / MAX(traced_ns - o.added_ns.high, 1) };
+				  o.resident_ns.high / (traced_ns - o.added_ns.high) };
 }
 
 bool budget_is_in_doubt(const struct budget *b, int64_t elapsed_ns)
